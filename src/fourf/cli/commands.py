@@ -8,6 +8,8 @@ import typer
 
 import fourf
 from fourf.cli import show
+from fourf.cli.lab import lab
+from fourf.cli.options import Data, Design, Json, Oversample, Plot, Run, Set
 from fourf.design.overrides import parse_assignments
 
 app = typer.Typer(
@@ -17,25 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-lab = typer.Typer(
-    help="Work with measurements from the bench.", no_args_is_help=True, rich_markup_mode=None
-)
 app.add_typer(lab, name="lab")
-
-Design = Annotated[str, typer.Argument(metavar="DESIGN", help="A preset, a design file or a run.")]
-Run = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a trained run.")]
-Data = Annotated[
-    str | None, typer.Option(metavar="NAME", help="digits, mnist, fashion-mnist or cifar-10.")
-]
-Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
-Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Save a figure: PNG, PDF or SVG.")]
-Oversample = Annotated[int, typer.Option(metavar="K", help="Samples of the light along a pixel.")]
-Set = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--set", metavar="KEY=VALUE", help="Change a key, like layer.pixels=100 or laser.power=5mW."
-    ),
-]
 
 
 def _version(asked: bool) -> None:
@@ -202,19 +186,3 @@ def tolerance(
     show.result(study, as_json, show.tolerance)
     if plot is not None:
         fourf.plot_tolerance(study, plot)
-
-
-@lab.command("fit-absorber")
-def fit_absorber(
-    file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="Two columns: without the cell, and with it.")
-    ],
-    law: Annotated[str, typer.Option(metavar="thin|thick")] = "thin",
-    plot: Plot = None,
-    as_json: Json = False,
-) -> None:
-    """Fit an absorber's optical depth and saturation."""
-    fit = fourf.fit_absorber(file, law)
-    if plot is not None:
-        fourf.plot_absorber_fit(fit, plot)
-    show.result(fit.summary(), as_json, show.absorber)

@@ -1,0 +1,24 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Design = Annotated[str, typer.Argument(metavar="DESIGN", help="A preset, a design file or a run.")]
+Run = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a trained run.")]
+Data = Annotated[
+    str | None, typer.Option(metavar="NAME", help="digits, mnist, fashion-mnist or cifar-10.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Save a figure: PNG, PDF or SVG.")]
+Oversample = Annotated[int, typer.Option(metavar="K", help="Samples of the light along a pixel.")]
+Set = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="KEY=VALUE", help="Change a key, like layer.pixels=100 or laser.power=5mW."
+    ),
+]
+Device = Annotated[
+    str | None, typer.Option(metavar="NAME", help="cpu, cuda or cuda:N. By default a GPU if any.")
+]
