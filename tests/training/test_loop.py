@@ -105,11 +105,25 @@ def test_init_starts_from_another_run_and_frozen_stages_stay(trained, tmp_path):
         fourf.train("demo", tmp_path / "other", init=trained, overrides={"repeat.times": 2})
 
 
-def test_a_loss_that_is_not_finite_stops_with_its_cause(trained, digits):
-    trainer = Trainer(trained.network(), trained.design)
-    trainer.network.stages[2].phase.data[0, 0] = torch.nan
-    with pytest.raises(FourfError, match=r"stages\.2\.phase"):
-        trainer.step(0, *digits.train.batch(slice(4)))
+def test_a_loss_that_is_not_finite_stops_with_its_cause(tmp_path, monkeypatch):
+    def broken(layer, frame=0):
+        return None, layer.phase * (
+            torch.nan if layer.phase.any() and layer.name == "layer 2" else 1
+        )
+
+    monkeypatch.setattr(fourf.nn.Layer, "pattern", broken)
+    with pytest.raises(FourfError, match="nan at step 2: the light is not finite behind layer 2"):
+        fourf.train("demo", tmp_path / "run")
+    assert all(each.isfinite().all() for each in fourf.open_run(tmp_path / "run").weights.values())
+
+
+def test_a_loss_that_is_not_finite_leaves_the_weights_alone(trained, digits):
+    trainer, (images, labels) = (
+        Trainer(trained.network(), trained.design),
+        digits.train.batch(slice(4)),
+    )
+    assert trainer.step(0, images * torch.nan, labels).isnan()
+    assert all(trainer.state()[name].equal(value) for name, value in trained.weights.items())
 
 
 def test_training_with_drawn_shifts_bears_them_better(tmp_path):

@@ -12,6 +12,7 @@ from fourf.data import Dataset, Split, load_data
 from fourf.design.files import read_design
 from fourf.design.recipe import drawn_errors, error_ranges
 from fourf.exceptions import FourfError, suggestion
+from fourf.kernels.processors import DeviceName, processor, seeded
 from fourf.nn import Network
 from fourf.runs import Run, RunSource, open_run
 from fourf.tasks import Classes, task_for
@@ -51,6 +52,7 @@ def evaluate(
     noise: bool = False,
     errors: Mapping[str, Any] | None = None,
     overrides: Mapping[str, Any] | None = None,
+    device: DeviceName = None,
 ) -> Evaluation:
     """Score a run on a whole split, with `oversample` samples of the light along each pixel.
 
@@ -58,11 +60,12 @@ def evaluate(
     evenly within ± their size, anew for every 50 images.
     `overrides` put the masks on another bench.
     """
-    run = open_run(run)
+    run, device = open_run(run), processor(device)
     if split not in SPLITS:
         raise FourfError(f"no split is called {split!r}; {suggestion(split, SPLITS)}")
     dataset, design = data_for(run, data), read_design(run.design, overrides)
     network = run.network_on(design, level_images(dataset)) if overrides else run.network()
+    network.to(device)
     network.oversample, network.readout.noisy = checked_oversample(oversample), noise
     images, drawn = getattr(dataset, split), {}
     for key, size in (errors or {}).items():
@@ -126,16 +129,16 @@ def score(
     """
     count, training = min(len(split), limit or len(split)), network.training
     totals: dict[str, float] = {}
-    size = batch_size(network)
-    with torch.no_grad(), torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
+    size, device = batch_size(network), network.device
+    with torch.no_grad(), seeded(0, device):
         network.eval()
         for n, errors in enumerate(benches):
             first, last = (count * share // len(benches) for share in (n, n + 1))
             with network.perturbed(errors):
                 measure = fastest_measure(network, split.batch(slice(1))[0], last - first, size)
                 for start in range(first, last, size):
-                    images, labels = split.batch(slice(start, min(start + size, last)))
+                    part = split.batch(slice(start, min(start + size, last)))
+                    images, labels = (each.to(device) for each in part)
                     for name, values in task.metrics(measure(images), labels).items():
                         totals[name] = totals.get(name, 0) + values.double().sum().item()
     network.train(training)

@@ -28,12 +28,13 @@ def fastest_measure(
     if any(isinstance(step, Response) for step in steps):
         return network.measure
     with torch.enable_grad():  # the samples that matter are those with a gradient
-        flood = torch.ones(1, 1, *end.grid.shape, dtype=plane.dtype.to_real(), requires_grad=True)
+        flood = torch.ones(1, 1, *end.grid.shape, dtype=plane.dtype.to_real(), device=plane.device)
+        flood.requires_grad_()
         detected = readout.total_power(Illumination(flood, end.grid, end.wavelength))
         seen = torch.autograd.grad(detected.sum(), flood)[0].flatten().nonzero()[:, 0]
     if pixels * max(len(seen), pixels) > LARGEST_MATRIX:
         return network.measure
-    basis = torch.eye(pixels).unflatten(1, image.shape[-2:]).split(batch)
+    basis = torch.eye(pixels, device=plane.device).unflatten(1, image.shape[-2:]).split(batch)
     lights = (network.encoder.light(part, plane) for part in basis)
     matrix = torch.cat([apply_steps(light, steps).flatten(1)[:, seen] for light in lights])
     real, imag = matrix.real.contiguous(), matrix.imag.contiguous()

@@ -1,7 +1,9 @@
 """The command line. It imports PyTorch only once a command runs, so that help is instant."""
 
+import os
 import sys
 import warnings
+from pathlib import Path
 
 from fourf.cli.commands import app
 from fourf.exceptions import FourfError
@@ -9,6 +11,8 @@ from fourf.exceptions import FourfError
 
 def main() -> None:
     """Run a command. A user's mistake ends with one message, and no traceback."""
+    if "TORCHELASTIC_RUN_ID" in os.environ and os.environ["RANK"] != "0":
+        sys.stdout = Path(os.devnull).open("w")  # noqa: SIM115 (the first process speaks for all)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(

@@ -9,7 +9,7 @@ import typer
 import fourf
 from fourf.cli import show
 from fourf.cli.lab import lab
-from fourf.cli.options import Data, Design, Json, Oversample, Plot, Run, Set
+from fourf.cli.options import Data, Design, Device, Json, Oversample, Plot, Run, Set
 from fourf.design.overrides import parse_assignments
 
 app = typer.Typer(
@@ -92,6 +92,7 @@ def train(
     force: Annotated[
         bool, typer.Option("--force", help="Train a design that fails its check.")
     ] = False,
+    device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Check a design and train it."""
@@ -111,6 +112,7 @@ def train(
             resume=resume,
             init=init,
             force=force,
+            device=device,
             observer=bar,
         )
     show.result(
@@ -131,6 +133,7 @@ def evaluate(
     ] = None,
     keys: Set = None,
     plot: Plot = None,
+    device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Score a run on the whole test split."""
@@ -145,6 +148,7 @@ def evaluate(
         noise=noise,
         errors=errors,
         overrides=overrides,
+        device=device,
     )
     show.result(figures, as_json, show.evaluation)
 

@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from fourf.devices.modulator import Modulator, Showing, straight_through
 from fourf.exceptions import FourfError
+from fourf.kernels.processors import sent
 from fourf.optics.cache import cached
 from fourf.optics.field import phasor
 from fourf.settings import Angle, Fraction, Number, Share
@@ -55,7 +56,7 @@ class Slm(Modulator):
 
     def show(self, pattern: Tensor, showing: Showing) -> Tensor:
         levels = self.grey_levels(pattern)
-        phases, amplitudes = _curve(self).to(pattern)
+        phases, amplitudes = sent(_curve(self), pattern)
         phase = straight_through(pattern, phases.take(levels))
         if showing.depth is not None:
             phase = phase * showing.depth
@@ -102,11 +103,11 @@ def _blurred(phase: Tensor, width: float, samples: int) -> Tensor:
     if width == 0:
         return phasor(phase)
     nodes, weights = np.polynomial.legendre.leggauss(3 if samples == 1 else 2)
-    stencils, reach = _stencils(width, samples, tuple(nodes)).to(phase), math.ceil(3 * width)
+    stencils, reach = sent(_stencils(width, samples, tuple(nodes)), phase), math.ceil(3 * width)
     planes = phase.reshape(-1, 1, *phase.shape[-2:])
     neighbours = functional.unfold(functional.pad(planes, [reach] * 4, "replicate"), 2 * reach + 1)
     at_nodes = (stencils @ neighbours).reshape(len(planes), len(nodes) ** 2, -1)
-    quadrature = phase.new_tensor(np.outer(weights, weights).reshape(-1, 1) / 4)
+    quadrature = sent(torch.tensor(np.outer(weights, weights).reshape(-1, 1) / 4), phase)
     mean = _MeanPhasor.apply(at_nodes, quadrature)[0]
     cells = functional.pixel_shuffle(mean.reshape(-1, samples**2, *phase.shape[-2:]), samples)
     return cells.reshape(*phase.shape[:-2], *cells.shape[-2:])

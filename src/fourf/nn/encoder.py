@@ -11,6 +11,7 @@ from torch import Tensor
 from fourf.devices import Laser, Part
 from fourf.devices.dmd import binary
 from fourf.exceptions import FourfError
+from fourf.kernels.processors import sent
 from fourf.nn import errors, pictures
 from fourf.nn.element import Element
 from fourf.nn.patterns import PixelSettings, show
@@ -97,10 +98,10 @@ class Encoder(Element[InputSettings]):
         """The values of the field that leaves the modulator. They stay real where they can."""
         settings, grid = self.settings, plane.grid.nominal
         picture = self._picture(pictures.with_channels(images).to(plane.dtype.to_real()), mode)
-        beam = (self.beam(plane.grid) / math.sqrt(len(self.wavelengths))).to(picture)
+        beam = sent(self.beam(plane.grid) / math.sqrt(len(self.wavelengths)), picture)
         if settings.encoding == "binary":
             # A pixel has two states, so the device need only be asked about those.
-            states = picture.new_tensor([0, 1])[:, None, None].expand(2, *settings.pixels)
+            states = sent(torch.arange(2), picture)[:, None, None].expand(2, *settings.pixels)
             dark, lit = self._shown(states, plane) * beam
             bits = self._placed(binary(picture, settings.threshold), settings.grid, grid)
             return bits.mul_(lit - dark).add_(dark)

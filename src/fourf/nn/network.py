@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from fourf.exceptions import FourfError, suggestion
+from fourf.kernels.processors import full_precision
 from fourf.kernels.steps import squared_modulus
 from fourf.nn.element import Bench, Element
 from fourf.nn.encoder import Encoder
@@ -47,12 +48,12 @@ class Network(nn.Module):
         self.stages.install(Bench(wavelength, count))
 
     def forward(self, images: Tensor) -> Tensor:
-        with self._full_precision():
+        with full_precision(self.device):
             return self.readout(self._illuminate(self._inputs(images)))
 
     def measure(self, images: Tensor) -> Measurement:
         """The scores, and where the light went."""
-        with self._full_precision():
+        with full_precision(self.device):
             inputs = self._inputs(images)
             return self.read(self._illuminate(inputs), inputs)
 
@@ -98,6 +99,10 @@ class Network(nn.Module):
         ]
 
     @property
+    def device(self) -> torch.device:
+        return self.encoder.plane().device
+
+    @property
     def all_optical(self) -> bool:
         """Whether nothing electronic computes, before the detectors or after them."""
         weighted = any(True for _ in self.readout.parameters())
@@ -139,9 +144,6 @@ class Network(nn.Module):
         finally:
             for name, element in elements.items():
                 element.errors = before[name]
-
-    def _full_precision(self) -> torch.autocast:
-        return torch.autocast(self.encoder.plane().device.type, enabled=False)
 
     def _inputs(self, images: Tensor) -> list[tuple[Tensor, Plane]]:
         """The light of each mutually incoherent mode."""

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from fourf.exceptions import FourfError
+from fourf.kernels.processors import sent
 from fourf.optics.cache import cached
 from fourf.optics.pixels import overlaps
 
@@ -31,7 +32,9 @@ def with_channels(images: Tensor) -> Tensor:
 
 def grey(images: Tensor) -> Tensor:
     if images.shape[1] == len(LUMA):
-        return torch.einsum("bchw,c->bhw", images, images.new_tensor(LUMA))
+        return torch.einsum(
+            "bchw,c->bhw", images, sent(torch.tensor(LUMA, dtype=torch.float64), images)
+        )
     if images.shape[1] != 1:
         raise FourfError(
             f"images of {images.shape[1]} channels have no grey; give "
@@ -55,7 +58,7 @@ def fitted(pictures: Tensor, pixels: tuple[int, int], smooth: bool) -> Tensor:
         return pictures
     zoom = min(pixels[0] / height, pixels[1] / width)
     down, across = (
-        _weights(have, max(1, round(have * zoom)), room, smooth).to(pictures)
+        sent(_weights(have, max(1, round(have * zoom)), room, smooth), pictures)
         for have, room in zip((height, width), pixels, strict=True)
     )
     return down @ (pictures @ across.T)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from importlib import metadata
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
-import torch
 from pydantic import BeforeValidator, SerializeAsAny
 
 from fourf.exceptions import FourfError, suggestion
 from fourf.kernels import Step, apply_steps
+from fourf.kernels.processors import full_precision
 from fourf.nn.element import Element
 from fourf.optics import Field, Grid, Window, sampling
 from fourf.optics.field import Plane
@@ -85,7 +85,7 @@ class Stage(Element[StageSettingsType]):
         raise NotImplementedError
 
     def forward(self, field: Field, shot: Shot = ALONE) -> Field:
-        with torch.autocast(field.data.device.type, enabled=False):  # a phase needs every bit
+        with full_precision(field.data.device):
             steps, grid = self.steps(Plane.of(field), shot)
         return Field.on(apply_steps(field.data, steps), grid, field.wavelength)
 

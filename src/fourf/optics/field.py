@@ -102,7 +102,7 @@ class Plane:
 
     def cast(self, kernel: Tensor) -> Tensor:
         """A kernel that was built in float64, in the field's precision and on its device."""
-        return kernel.to(self.device, self.dtype)
+        return kernel.to(self.device, self.dtype, non_blocking=kernel.is_cpu)
 
 
 def phasor(phase: Tensor) -> Tensor:

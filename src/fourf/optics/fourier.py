@@ -83,7 +83,7 @@ def four_f_steps(
     turned = plane.on(source := plane.grid.magnified(-1))
     image = source.magnified(zoom)
     if mask is None:
-        transfer = torch.tensor(factor, dtype=plane.dtype, device=plane.device)
+        transfer = torch.full((), factor, dtype=plane.dtype, device=plane.device)
         if telescope.pupil is None:
             return [Turn(), Mask(transfer)], image
         transfer = transfer.expand(sampling.padded_shape(source, source))

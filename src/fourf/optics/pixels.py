@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from fourf.kernels.processors import sent
 from fourf.optics.grid import AXES, Grid, relative_slip
 
 SNAP = 0.01
@@ -49,11 +50,12 @@ def _resample_axis(values: Tensor, source: Grid, target: Grid, axis: int) -> Ten
     taps = min(math.ceil(target.pitch / source.pitch) + 1, have)
     cells = edges[:-1, None].detach().floor().clamp(0, have - taps) + torch.arange(taps)
     shared = torch.minimum(edges[1:, None], cells + 1) - torch.maximum(edges[:-1, None], cells)
-    weights = (shared.clamp(min=0) * (source.pitch / target.pitch)).to(values.real)
+    weights = sent(shared.clamp(min=0) * (source.pitch / target.pitch), values.real)
+    picks = cells.long().to(values.device, non_blocking=True)
     if have <= DENSE:
-        matrix = weights.new_zeros(want, have).scatter(1, cells.long().to(weights.device), weights)
+        matrix = weights.new_zeros(want, have).scatter(1, picks, weights)
         return values @ matrix.T.to(values) if axis else matrix.to(values) @ values
-    picked = values.index_select(dim, cells.long().flatten().to(values.device))
+    picked = values.index_select(dim, picks.flatten())
     return (picked.unflatten(dim, (want, taps)) * (weights if axis else weights[..., None])).sum(
         dim
     )

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from fourf.kernels.processors import sent
 from fourf.optics import sampling
 from fourf.optics.field import phasor
 
@@ -18,9 +19,9 @@ def rotate(values: Tensor, angle: Tensor) -> Tensor:
     if values.is_complex():
         return torch.complex(*rotate(torch.stack([values.real, values.imag]), angle))
     height, width = values.shape[-2:]
-    y = torch.arange(height).to(values)[:, None] - (height - 1) / 2
-    x = torch.arange(width).to(values) - (width - 1) / 2
-    cosine, sine = angle.cos().to(values), angle.sin().to(values)
+    y = sent(torch.arange(height), values)[:, None] - (height - 1) / 2
+    x = sent(torch.arange(width), values) - (width - 1) / 2
+    cosine, sine = sent(angle.cos(), values), sent(angle.sin(), values)
     along = torch.stack([cosine * x / width, -sine * x / height], -1)
     origins = 2 * along + 2 * torch.stack([sine * y / width, cosine * y / height], -1)
     pictures = values.reshape(1, -1, height, width)
@@ -44,7 +45,9 @@ def rotate_smooth(values: Tensor, angle: Tensor, y: Tensor, x: Tensor) -> Tensor
 
     def sheared(picture: Tensor, shifts: Tensor) -> Tensor:
         frequencies = sampling.frequencies(picture.shape[-1], 1.0)
-        ramp = torch.outer((-2 * math.pi * shifts).to(picture.real), frequencies.to(picture.real))
+        ramp = torch.outer(
+            sent(-2 * math.pi * shifts, picture.real), sent(frequencies, picture.real)
+        )
         return torch.fft.ifft(torch.fft.fft(picture) * phasor(ramp))
 
     if angle**2 * max(y.abs().max(), x.abs().max()) < UNSEEN:  # then two shears are as good

@@ -1,7 +1,9 @@
 """Telling classes apart."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -15,20 +17,30 @@ FLOOR_STIFFNESS = 1.0
 class Classes:
     settings: Task
 
-    def objective(self, network: Network, images: Tensor, labels: Tensor) -> Tensor:
+    def objective(
+        self,
+        network: Network,
+        images: Tensor,
+        labels: Tensor,
+        mean: Callable[[Tensor], Tensor] = torch.mean,
+    ) -> Tensor:
         """What training lowers: the loss, and a penalty for an efficiency below the floor."""
         floor = self.settings.efficiency_floor
         if floor == 0:
-            return self.losses(network(images), labels).mean()
+            return mean(self.losses(network(images), labels))
         measured = network.measure(images)
-        shortfall = -(self.efficiencies(measured, labels).mean() / floor + 1e-12).log()
+        shortfall = -(mean(self.efficiencies(measured, labels)) / floor + 1e-12).log()
         penalty = FLOOR_STIFFNESS * shortfall.clamp(min=0).square()
-        return self.losses(measured.scores, labels).mean() + penalty
+        return mean(self.losses(measured.scores, labels)) + penalty
 
     def losses(self, scores: Tensor, labels: Tensor) -> Tensor:
         if self.settings.loss == "cross-entropy":
             return functional.cross_entropy(scores, labels, reduction="none")
-        return (scores.softmax(1) - functional.one_hot(labels, scores.shape[1])).square().mean(1)
+        return (
+            (scores.softmax(1) - torch.zeros_like(scores).scatter(1, labels[:, None], 1))
+            .square()
+            .mean(1)
+        )
 
     def efficiencies(self, measured: Measurement, labels: Tensor) -> Tensor:
         """The power on the true class's detectors over the power leaving the input."""

@@ -1,12 +1,39 @@
 """Everything random in training follows from the seed and the step, so a run resumes exactly."""
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from fourf.data import Split
+from fourf.design.schema import Training
+from fourf.kernels.processors import generator
+from fourf.training.team import Team
+
+RESIDENT_BYTES = 2**30
 ORDER, NOISE = 1, 2
 """Streams of random numbers. Errors have stream 0."""
+
+
+def batches(
+    split: Split, recipe: Training, device: torch.device
+) -> Callable[[int], tuple[Tensor, Tensor]]:
+    """The images and labels for each step. A split that is small enough stays on a GPU."""
+    size = len(split) * split.batch(slice(1))[0].nbytes
+    resident = device.type != "cpu" and size <= RESIDENT_BYTES
+    kept = [whole.to(device) for whole in split.batch(slice(None))] if resident else []
+
+    def batch_at(step: int) -> tuple[Tensor, Tensor]:
+        indices = batch_indices(recipe.seed, step, recipe.batch, len(split))
+        if kept:
+            indices = indices.to(device, non_blocking=True)
+            return kept[0][indices], kept[1][indices]
+        images, labels = split.batch(indices)
+        return images.to(device, non_blocking=True), labels.to(device, non_blocking=True)
+
+    return batch_at
 
 
 def batch_indices(seed: int, step: int, batch: int, images: int) -> torch.Tensor:
@@ -18,10 +45,10 @@ def batch_indices(seed: int, step: int, batch: int, images: int) -> torch.Tensor
     return torch.from_numpy(np.concatenate(parts))
 
 
-def seed_noise(seed: int, step: int) -> None:
-    torch.default_generator.manual_seed(
-        int(np.random.SeedSequence([seed, NOISE, step]).generate_state(1)[0])
-    )
+def seed_noise(seed: int, step: int, team: Team) -> None:
+    """Each process has its own noise, for its own images."""
+    states = np.random.SeedSequence([seed, NOISE, step]).generate_state(team.size)
+    generator(team.device).manual_seed(int(states[team.rank]))
 
 
 @functools.lru_cache(maxsize=2)

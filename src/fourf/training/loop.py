@@ -1,11 +1,15 @@
 """The training loop: steps, validation and checkpoints."""
 
+import math
 import time
 import warnings
 from pathlib import Path
 
+import torch
+
 from fourf.analysis.evaluation import level_images, score
 from fourf.data import Dataset
+from fourf.exceptions import FourfError
 from fourf.runs import writing
 from fourf.runs.format import Entry, Progress
 from fourf.training import draws
@@ -16,6 +20,8 @@ VALIDATIONS = 10
 FEWEST_STEPS_BETWEEN_VALIDATIONS = 250
 VALIDATION_IMAGES = 1000
 """While training runs. The last validation takes the whole split."""
+STEPS_AHEAD = 50
+"""A GPU is asked for its losses only so often, because each time means waiting for it."""
 LEVEL_STEPS = 50
 """An automatic exposure on detectors follows the light, which training gathers onto them."""
 
@@ -39,21 +45,33 @@ class Observer:
 def take_steps(
     trainer: Trainer, dataset: Dataset, folder: Path, progress: Progress, observer: Observer
 ) -> None:
-    """Train from `progress` to the end, and finish the run."""
-    recipe, network = trainer.recipe, trainer.network
+    """Train from `progress` to the end. The leader validates, saves and finishes the run."""
+    recipe, network, team = trainer.recipe, trainer.network, trainer.team
     interval = max(recipe.steps // VALIDATIONS, FEWEST_STEPS_BETWEEN_VALIDATIONS)
-    history, loss_sum = list(progress.history), progress.loss_sum
+    history, loss_sum, unread = list(progress.history), progress.loss_sum, []
+    batch_at = draws.batches(dataset.train, recipe, team.device)
     saved = time.monotonic()
     began = saved - progress.seconds
     observer.started(progress.step, recipe.steps)
     for step in range(progress.step + 1, recipe.steps + 1):
-        indices = draws.batch_indices(recipe.seed, step - 1, recipe.batch, len(dataset.train))
-        loss = trainer.step(step - 1, *dataset.train.batch(indices))
-        loss_sum, last = loss_sum + loss, step == recipe.steps
-        observer.stepped(step, loss)
+        images, labels = batch_at(step - 1)
+        unread.append(trainer.step(step - 1, images, labels))
+        last = step == recipe.steps
+        validates = step % interval == 0 or last
         if network.readout.follows_the_light and (step % LEVEL_STEPS == 0 or last):
-            network.set_levels(level_images(dataset), stages=False)
-        if step % interval == 0 or last:
+            network.set_levels(level_images(dataset).to(team.device), stages=False)
+        if not (images.is_cpu or validates or len(unread) == STEPS_AHEAD):
+            continue
+        for number, loss in enumerate(torch.stack(unread).tolist(), step + 1 - len(unread)):
+            if not math.isfinite(loss):
+                cause = trainer.cause(batch_at(number - 1)[0])
+                raise FourfError(f"the loss became {loss} at step {number}: {cause}")
+            loss_sum += loss
+            observer.stepped(number, loss)
+        unread.clear()
+        if not team.leads:
+            continue
+        if validates:
             trainer.refuse_broken_weights()
             figures = score(
                 network, trainer.task, dataset.validation, None if last else VALIDATION_IMAGES
@@ -66,7 +84,7 @@ def take_steps(
             loss_sum = 0.0
             observer.validated(history[-1])
         stop = observer.stop and not last
-        if last or stop or step % interval == 0 or time.monotonic() - saved > CHECKPOINT_SECONDS:
+        if stop or validates or time.monotonic() - saved > CHECKPOINT_SECONDS:
             trainer.refuse_broken_weights()
             saved = time.monotonic()
             progress = Progress(
@@ -76,4 +94,5 @@ def take_steps(
                 writing.checkpoint(folder, trainer.state(), progress)
         if stop:
             raise KeyboardInterrupt
-    writing.finish(folder, network.state_dict(), progress)
+    if team.leads:
+        writing.finish(folder, network.state_dict(), progress)

@@ -1,5 +1,7 @@
 """From a design to a finished run: checking it, starting it, or taking it up again."""
 
+import contextlib
+import functools
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -14,10 +16,13 @@ from fourf.design.building import assemble
 from fourf.design.files import DesignSource, fingerprint, read_design
 from fourf.design.schema import Design
 from fourf.exceptions import FourfError
+from fourf.kernels.processors import DeviceName, processor, seeded
+from fourf.nn import Network
 from fourf.runs import Run, RunSource, open_run, writing
 from fourf.runs.format import CHECKPOINT, RECORD, WEIGHTS, Progress, Record
 from fourf.training.loop import Observer, take_steps
-from fourf.training.trainer import Trainer
+from fourf.training.team import Team, gathered
+from fourf.training.trainer import Trainer, refuse_untrainable
 
 
 def train(
@@ -31,49 +36,62 @@ def train(
     resume: bool = False,
     init: RunSource | None = None,
     force: bool = False,
+    device: DeviceName = None,
     observer: Observer | None = None,
 ) -> Run:
     """Train a design into the new folder `out` or, with `resume`, go on with the run there.
 
     `init` is a run with masks of the same shape, which are the starting point. A design that
-    fails its check is refused, unless `force` is set.
+    fails its check is refused, unless `force` is set. Under `torchrun`, every process calls
+    this, and they share each batch.
     """
     folder, observer = Path(out), observer or Observer()
-    stored, changes = _last_state(folder, resume), {}
-    if stored is not None:
-        recipe = stored.design.training
-        changes = {
-            "data": stored.design.data,
-            "training.steps": recipe.steps,
-            "training.seed": recipe.seed,
-        }
     given = {"data": data, "training.steps": steps, "training.seed": seed}
-    changes |= {
-        **(overrides or {}),
-        **{key: value for key, value in given.items() if value is not None},
-    }
-    design = read_design(design, changes)
-    dataset = load_data(design.data)
-    design = read_design(design, {"readout.classes": len(dataset.classes)})
-    if stored is not None:
-        _refuse_another_run(design, init, stored)
-        if stored.finished:
-            return stored
-    with torch.random.fork_rng(devices=[]), torch.enable_grad():
-        fresh = None if stored else _begin(design, dataset, init, force, observer)
-        with writing.locked(folder):
-            stored = _last_state(folder, resume)  # again, now that nobody else can write
+    changes = {**(overrides or {}), **{k: value for k, value in given.items() if value is not None}}
+    with contextlib.ExitStack() as stack:
+        team = stack.enter_context(gathered(processor(device)))
+        stack.enter_context(seeded(0, team.device))
+        stack.enter_context(torch.enable_grad())
+        load = functools.cache(load_data)
+
+        def ready() -> Run:
+            """The run as it is on disk, started if need be, and locked unless it is finished."""
+            stored = _last_state(folder, resume)
+            wanted = read_design(design, {**_recipe_of(stored), **changes})
+            dataset = load(wanted.data)
+            wanted = read_design(wanted, {"readout.classes": len(dataset.classes)})
+            fresh = None if stored else _begin(wanted, dataset, init, force, observer, team)
+            if stored is None or not stored.finished:
+                stack.enter_context(writing.locked(folder))
+                stored = _last_state(folder, resume)  # again, now that nobody else can write
             if stored is None:
-                trainer, record = fresh or _begin(design, dataset, init, force, observer)
-                writing.start(folder, design, record)
-                writing.checkpoint(folder, trainer.state(), Progress())
-                take_steps(trainer, dataset, folder, Progress(), observer)
-            elif not stored.finished:
-                _refuse_another_run(design, init, stored)
-                trainer = Trainer(stored.restored(), stored.design)
-                trainer.restore_optimiser(stored.tensors)
-                take_steps(trainer, dataset, folder, stored.progress, observer)
-    return open_run(folder)
+                network, record = fresh or _begin(wanted, dataset, init, force, observer, team)
+                writing.start(folder, wanted, record)
+                writing.checkpoint(folder, network.state_dict(), Progress())
+                return open_run(folder)
+            _refuse_another_run(wanted, init, stored)
+            return stored
+
+        run = team.from_leader(ready)
+        if not run.finished:
+            trainer = Trainer(run.restored(), run.design, team)
+            trainer.restore_optimiser(run.tensors)
+            observer = observer if team.leads else Observer()
+            take_steps(trainer, load(run.design.data), folder, run.progress, observer)
+            run = team.from_leader(lambda: open_run(folder))
+        return run
+
+
+def _recipe_of(stored: Run | None) -> dict[str, Any]:
+    """What a resumed run keeps, unless it is given again."""
+    if stored is None:
+        return {}
+    recipe = stored.design.training
+    return {
+        "data": stored.design.data,
+        "training.steps": recipe.steps,
+        "training.seed": recipe.seed,
+    }
 
 
 def _last_state(folder: Path, resume: bool) -> Run | None:
@@ -86,17 +104,23 @@ def _last_state(folder: Path, resume: bool) -> Run | None:
 
 
 def _begin(
-    design: Design, dataset: Dataset, init: RunSource | None, force: bool, observer: Observer
-) -> tuple[Trainer, Record]:
-    torch.default_generator.manual_seed(design.training.seed)
+    design: Design,
+    dataset: Dataset,
+    init: RunSource | None,
+    force: bool,
+    observer: Observer,
+    team: Team,
+) -> tuple[Network, Record]:
     images, source = level_images(dataset), None if init is None else open_run(init)
     if source is None:
-        network = assemble(design)
+        with seeded(design.training.seed, torch.device("cpu")):
+            network = assemble(design)
         network.set_levels(images)
     else:
         same_light = (design.laser, design.input) == (source.design.laser, source.design.input)
         network = source.network_on(design, images, keep_levels=same_light)
     _, found = examine(network, design, images)
+    refuse_untrainable(network, design, team)
     faults = [finding for finding in found if finding.severity == "error"]
     if faults and not force:
         raise FourfError(f"{faults[0]} (--force trains it all the same)")
@@ -111,7 +135,7 @@ def _begin(
         design_sha256=fingerprint(design.table()),
         versions=writing.versions(),
     )
-    return Trainer(network, design), record
+    return network, record
 
 
 def _refuse_another_run(design: Design, init: RunSource | None, stored: Run) -> None:

@@ -1,49 +1,87 @@
 """One training step, and the state that lets the next be taken later."""
 
+import contextlib
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from fourf.design.recipe import drawn_errors, error_ranges, parameter_groups
 from fourf.design.schema import Design
 from fourf.exceptions import FourfError
 from fourf.nn import Network
 from fourf.runs.reading import OPTIMISER
-from fourf.tasks import task_for
+from fourf.tasks import Classes, task_for
 from fourf.training import draws
+from fourf.training.pieces import images_at_once
+from fourf.training.team import Team
+
+
+def refuse_untrainable(network: Network, design: Design, team: Team) -> None:
+    if not any(parameter.requires_grad for parameter in network.parameters()):
+        raise FourfError("nothing in this design trains; add a layer, or set trainable = true")
+    if (batch := design.training.batch) < team.size:
+        raise FourfError(f"{team.size} processes cannot share a batch of {batch}; use a larger one")
+
+
+class _Objective(nn.Module):
+    """The loss as a module, which is what DistributedDataParallel wraps."""
+
+    def __init__(self, network: Network, task: Classes, team: Team) -> None:
+        super().__init__()
+        self.network, self.task, self.team = network, task, team
+
+    def forward(self, images: Tensor, labels: Tensor) -> Tensor:
+        return self.task.objective(self.network, images, labels, self.team.mean)
 
 
 class Trainer:
     """Adam on a network, by its design's recipe."""
 
-    def __init__(self, network: Network, design: Design) -> None:
-        self.network, self.recipe, self.task = (
-            network.train(),
-            design.training,
-            task_for(design.task),
-        )
+    def __init__(self, network: Network, design: Design, team: Team | None = None) -> None:
+        self.team = team = team or Team()
+        refuse_untrainable(network, design, team)
+        self.network = network.to(team.device).train()
+        self.recipe, self.task = design.training, task_for(design.task)
         self.ranges = error_ranges(network, self.recipe)
         groups = parameter_groups(network, self.recipe)
-        if not groups:
-            raise FourfError("nothing in this design trains; add a layer, or set trainable = true")
         self.rates = [group["lr"] for group in groups]
         self.optimiser = torch.optim.Adam(groups, fused=True)
+        self._objective: Any = _Objective(network, self.task, team)
+        if team.size > 1:
+            self._objective = DistributedDataParallel(self._objective, forward_sync_buffers=False)
+        self._at_once = 0
 
-    def step(self, step: int, images: Tensor, labels: Tensor) -> float:
-        """Take step number `step`, from 0, and return its loss."""
+    def step(self, step: int, images: Tensor, labels: Tensor) -> Tensor:
+        """Take step number `step`, from 0, on a whole batch, and return its loss.
+
+        Nothing here waits for a GPU. A loss that is not finite leaves the weights as they were.
+        """
+        team, count = self.team, len(images)
+        self._at_once = self._at_once or team.from_leader(
+            lambda: images_at_once(self.network, images[0])
+        )
         for group, rate in zip(self.optimiser.param_groups, self.rates, strict=True):
             group["lr"] = rate * self._schedule(step)
-        draws.seed_noise(self.recipe.seed, step)
+        draws.seed_noise(self.recipe.seed, step, team)
         self.optimiser.zero_grad()
+        pieces, losses = min(-(-count // self._at_once), count // team.size), []
         with self.network.perturbed(drawn_errors(self.recipe.seed, step, self.ranges)):
-            loss = self.task.objective(self.network, images, labels)
-            loss.backward()
-        if not math.isfinite(value := loss.item()):
-            raise FourfError(f"the loss became {value} at step {step + 1}: {self._cause(images)}")
+            for piece in zip(images.tensor_split(pieces), labels.tensor_split(pieces), strict=True):
+                waits = team.size > 1 and len(losses) < pieces - 1
+                with self._objective.no_sync() if waits else contextlib.nullcontext():
+                    own = (whole.tensor_split(team.size)[team.rank] for whole in piece)
+                    share = self._objective(*own) * (len(piece[0]) / count)
+                    share.backward()
+                losses.append(share.detach())
+        loss = sum(losses[1:], losses[0])
+        # This is how GradScaler tells a fused optimiser to skip a step.
+        vars(self.optimiser)["found_inf"] = (~loss.isfinite()).float()
         self.optimiser.step()
-        return value
+        return loss
 
     def state(self) -> dict[str, Tensor]:
         """The weights and the optimiser's moments, by name."""
@@ -76,7 +114,8 @@ class Trainer:
         )
 
     @torch.no_grad()
-    def _cause(self, images: Tensor) -> str:
+    def cause(self, images: Tensor) -> str:
+        """Why the loss is not finite."""
         self.refuse_broken_weights()
         for name, field in self.network.trace(images[:2]).items():
             if not field.intensity.isfinite().all():

@@ -11,6 +11,7 @@ from torch import Tensor
 from fourf import units
 from fourf.devices.camera import photon_energy
 from fourf.exceptions import FourfError
+from fourf.kernels.processors import sent
 from fourf.nn import errors
 from fourf.nn.readouts.readout import Illumination, Readout, ReadoutSettings
 from fourf.optics import Field, Grid, Window
@@ -118,8 +119,8 @@ class Detectors(Readout[DetectorSettings]):
         """The mean intensity on each detector, over all frames."""
         seen, side = grid.seen_from(errors.slip(self.errors)), self.settings.side
         down, across = (
-            (overlaps(seen.edges(axis), middles - side / 2, middles + side / 2) / side).to(
-                intensity
+            sent(
+                overlaps(seen.edges(axis), middles - side / 2, middles + side / 2) / side, intensity
             )
             for axis, middles in enumerate(detector_centres(self.settings).T)
         )

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from fourf.devices import Camera
+from fourf.kernels.processors import on_host
 from fourf.nn import errors
 from fourf.nn.element import Element
 from fourf.nn.levels import bright_level
@@ -108,7 +109,7 @@ class Readout(Element[ReadoutSettingsType]):
     def saturating_intensity(self, wavelength: float) -> float:
         """The W/m² that give the camera's highest count."""
         if self.levels_itself:
-            return self.full_scale.item()
+            return on_host(self.full_scale)
         assert self.settings.camera is not None
         return self.settings.camera.full_fluence(wavelength) / self.exposure(wavelength)
 
@@ -116,7 +117,7 @@ class Readout(Element[ReadoutSettingsType]):
         """Seconds for one frame."""
         if self.settings.camera is None or self.settings.exposure is not None:
             return self.settings.exposure or IDEAL_EXPOSURE
-        return self.settings.camera.full_fluence(wavelength) / self.full_scale.item()
+        return self.settings.camera.full_fluence(wavelength) / on_host(self.full_scale)
 
     def region(self, light: Grid) -> Window:
         """The part of the plane that is read."""

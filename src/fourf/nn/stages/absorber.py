@@ -44,5 +44,9 @@ class Absorber(Nonlinearity[AbsorberSettings]):
         return [self.response(law)], plane.grid
 
     @property
+    def span(self) -> float:
+        return max(self.settings.optical_depth, 1) if self.settings.law == "thick" else 1.0
+
+    @property
     def bends(self) -> float:
         return self.in_watts(self.settings.saturation)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from fourf.kernels import Step
+from fourf.kernels.processors import sent
 from fourf.nn.element import Bench
 from fourf.nn.stage import Shot
 from fourf.nn.stages.fourier_plane import FourierPlane, FourierPlaneSettings
@@ -62,7 +63,9 @@ class Convolution(FourierPlane[ConvolutionSettings]):
         tiles = nn.functional.pad(self.kernels, (0, 0, 0, 0, 0, rows * columns - settings.kernels))
         sheet = tiles.unflatten(0, (rows, columns)).transpose(1, 2).flatten(2).flatten(0, 1)
         sheet = sheet.to(sheet.dtype.to_complex())
-        down, across = (_waves(settings, self.bench.wavelength, axis).to(sheet) for axis in (0, 1))
+        down, across = (
+            sent(_waves(settings, self.bench.wavelength, axis), sheet) for axis in (0, 1)
+        )
         spectrum = down @ sheet @ across.T
         phase = torch.atan2(spectrum.imag.contiguous(), spectrum.real.contiguous())
         if settings.modulation == "phase":

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from fourf.exceptions import FourfError
+from fourf.kernels.processors import sent
 from fourf.nn.stages.nonlinearity import Level, Nonlinearity, NonlinearitySettings
 from fourf.settings import NotNegative
 
@@ -58,7 +59,7 @@ class MeasuredCurve(Nonlinearity[MeasuredCurveSettings]):
         self._knots, self._transmission = incident / self._halfway, transmission.contiguous()
 
     def law(self, intensity: Tensor) -> Tensor:
-        knots, values = self._knots.to(intensity), self._transmission.to(intensity)
+        knots, values = sent(self._knots, intensity), sent(self._transmission, intensity)
         inside = intensity.clamp(knots[0], knots[-1])
         low = torch.bucketize(inside.detach().contiguous(), knots[1:-1])
         share = (inside - knots[low]) / (knots[low + 1] - knots[low]).clamp(min=1e-30)

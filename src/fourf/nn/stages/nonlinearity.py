@@ -63,9 +63,17 @@ class Nonlinearity(Stage[NonlinearSettingsType]):
         return [self.response(self.law)], plane.grid
 
     def response(self, law: Any) -> Response:
-        if self.settings.gradient == "pump-probe":
-            return Response(lambda intensity: law(intensity.detach()), self.bends)
-        return Response(law, self.bends)
+        probed, span = self.settings.gradient == "pump-probe", self.span
+
+        def spanned(intensity: Tensor) -> Tensor:
+            return law((intensity.detach() if probed else intensity) * span)
+
+        return Response(spanned, self.bends * span)
+
+    @property
+    def span(self) -> float:
+        """Where the law changes fastest, in units of `bends`. Its table is centred there."""
+        return 1.0
 
     def in_watts(self, level: Brightness) -> float:
         """W/m² in this stage's plane."""

@@ -3,6 +3,7 @@
 from torch import Tensor
 
 from fourf.devices.modulator import straight_through
+from fourf.kernels.processors import on_host
 from fourf.nn.levels import Levelled
 from fourf.nn.stages.nonlinearity import Nonlinearity, NonlinearitySettings
 from fourf.settings import Intensity, Positive
@@ -27,4 +28,4 @@ class Threshold(Levelled, Nonlinearity[ThresholdSettings]):
 
     @property
     def bends(self) -> float:
-        return self.settings.fraction * self.full_scale.item()
+        return self.settings.fraction * on_host(self.full_scale)

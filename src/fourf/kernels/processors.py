@@ -1,0 +1,67 @@
+"""The CPU or GPU that computes, and ways to reach a GPU that do not wait for it."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.weak import WeakTensorKeyDictionary
+
+from fourf.exceptions import FourfError
+
+DeviceName = str | torch.device | None
+
+_read = WeakTensorKeyDictionary()
+
+
+def processor(name: DeviceName = None) -> torch.device:
+    """``cpu``, ``cuda`` or ``cuda:N``. By default a GPU if there is one: this process's own."""
+    name = str(name or ("cuda" if torch.cuda.is_available() else "cpu")).strip().lower()
+    if name == "cpu":
+        return torch.device(name)
+    if not (match := re.fullmatch(r"cuda(?::(\d{1,3}))?", name)):
+        raise FourfError(f"no device is called {name!r:.40}; choose from cpu, cuda and cuda:N")
+    index, count = int(match[1] or os.environ.get("LOCAL_RANK", 0)), torch.cuda.device_count()
+    if index >= count:
+        raise FourfError(
+            f"there is no cuda:{index}, as PyTorch {torch.__version__} finds {count} GPUs; "
+            "use --device cpu, or fewer processes"
+        )
+    return torch.device("cuda", index)
+
+
+def generator(device: torch.device) -> torch.Generator:
+    """Where PyTorch draws random numbers for a device."""
+    is_gpu = device.type == "cuda"
+    return torch.cuda.default_generators[device.index] if is_gpu else torch.default_generator
+
+
+@contextlib.contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Random numbers from a seed, after which the caller's own go on as they would have."""
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        generator(device).manual_seed(seed)
+        yield
+
+
+def full_precision(device: torch.device) -> contextlib.AbstractContextManager[Any]:
+    """Outside any autocast, because a phase needs every bit."""
+    casts = torch.amp.is_autocast_available(device.type)
+    return torch.autocast(device.type, enabled=False) if casts else contextlib.nullcontext()
+
+
+def sent(values: Tensor, like: Tensor) -> Tensor:
+    """``values.to(like)``, without waiting for the work that a GPU has queued."""
+    return values.to(like, non_blocking=values.is_cpu)
+
+
+def on_host(scalar: Tensor) -> float:
+    """``scalar.item()``, which asks a GPU only once for as long as the value stays the same."""
+    if scalar.is_cpu or scalar.is_inference():
+        return scalar.item()
+    if _read.get(scalar, (None,))[0] != scalar._version:
+        _read[scalar] = scalar._version, scalar.item()
+    return _read[scalar][1]

@@ -1,0 +1,37 @@
+"""How many images go through a network at once, so that training stays within its memory."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from fourf.nn import Network
+
+CPU_BYTES = 2**31
+GPU_SHARE = 1 / 4
+"""Of a GPU's memory. The padded transforms need the rest."""
+
+
+def images_at_once(network: Network, image: Tensor) -> int:
+    """A power of two, from what the backward pass keeps for one more image like this."""
+    room = CPU_BYTES
+    if image.is_cuda:
+        room = int(GPU_SHARE * torch.cuda.get_device_properties(image.device).total_memory)
+    # The hot operator keeps a complex field for about every second stage, unseen by autograd.
+    samples = sum(math.prod(plane.grid.shape) for plane in network.planes())
+    fused = 4 * samples * network.stages.frames * len(network.encoder.wavelengths)
+    one, two = (_saved_bytes(network, image.expand(count, *image.shape)) for count in (1, 2))
+    return 2 ** max(0, (room // (fused + max(two - one, 0))).bit_length() - 1)
+
+
+def _saved_bytes(network: Network, images: Tensor) -> int:
+    saved = {}
+
+    def note(tensor: Tensor) -> Tensor:
+        storage = tensor.untyped_storage()
+        saved[id(storage)] = storage
+        return tensor.detach()
+
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        network.measure(images)
+    return sum(storage.nbytes() for storage in saved.values())
