@@ -45,7 +45,7 @@ def train(
     fails its check is refused, unless `force` is set. Under `torchrun`, every process calls
     this, and they share each batch.
     """
-    folder, observer = Path(out), observer or Observer()
+    folder, watcher = Path(out), observer or Observer()
     given = {"data": data, "training.steps": steps, "training.seed": seed}
     changes = {**(overrides or {}), **{k: value for k, value in given.items() if value is not None}}
     with contextlib.ExitStack() as stack:
@@ -60,12 +60,12 @@ def train(
             wanted = read_design(design, {**_recipe_of(stored), **changes})
             dataset = load(wanted.data)
             wanted = read_design(wanted, {"readout.classes": len(dataset.classes)})
-            fresh = None if stored else _begin(wanted, dataset, init, force, observer, team)
+            fresh = None if stored else _begin(wanted, dataset, init, force, watcher, team)
             if stored is None or not stored.finished:
                 stack.enter_context(writing.locked(folder))
                 stored = _last_state(folder, resume)  # again, now that nobody else can write
             if stored is None:
-                network, record = fresh or _begin(wanted, dataset, init, force, observer, team)
+                network, record = fresh or _begin(wanted, dataset, init, force, watcher, team)
                 writing.start(folder, wanted, record)
                 writing.checkpoint(folder, network.state_dict(), Progress())
                 return open_run(folder)
@@ -76,8 +76,8 @@ def train(
         if not run.finished:
             trainer = Trainer(run.restored(), run.design, team)
             trainer.restore_optimiser(run.tensors)
-            observer = observer if team.leads else Observer()
-            take_steps(trainer, load(run.design.data), folder, run.progress, observer)
+            watcher = watcher if team.leads else Observer()
+            take_steps(trainer, load(run.design.data), folder, run.progress, watcher)
             run = team.from_leader(lambda: open_run(folder))
         return run
 

@@ -68,7 +68,8 @@ class Trainer:
             group["lr"] = rate * self._schedule(step)
         draws.seed_noise(self.recipe.seed, step, team)
         self.optimiser.zero_grad()
-        pieces, losses = min(-(-count // self._at_once), count // team.size), []
+        pieces = min(-(-count // self._at_once), count // team.size)
+        losses: list[Tensor] = []
         with self.network.perturbed(drawn_errors(self.recipe.seed, step, self.ranges)):
             for piece in zip(images.tensor_split(pieces), labels.tensor_split(pieces), strict=True):
                 waits = team.size > 1 and len(losses) < pieces - 1
