@@ -4,33 +4,39 @@ They do the same amount of work as the presets' architectures, and make no claim
 """
 
 import torch
+from peers import Plain
 from torch import fft, nn
 from torch.nn import functional
 
-SIDE = 200
+
+def detected(light):
+    return light.real.square() + light.imag.square()
 
 
 class Diffractive(nn.Module):
-    def __init__(self, convolves=False):
-        super().__init__()
-        self.masks = nn.Parameter(torch.zeros(5, SIDE, SIDE))
-        self.kernels = nn.Parameter(torch.randn(16, 9, 9)) if convolves else None
-        squared = fft.fftfreq(2 * SIDE).square()
-        self.transfer = torch.exp(-1300j * (squared[:, None] + squared))
+    """Five layers from a library, after any 4f convolution and threshold in plain PyTorch."""
 
-    def travel(self, light):
-        return fft.ifft2(fft.fft2(light, self.transfer.shape) * self.transfer)[:, :SIDE, :SIDE]
+    def __init__(self, library=Plain, shape=(200, 200), distance=0.05, convolves=False, cuts=False):
+        super().__init__()
+        self.optics, self.shape, self.cuts = library(shape, distance), shape, cuts
+        self.layers, phases = zip(*(self.optics.layer() for _ in range(5)), strict=True)
+        self.phases = nn.ParameterList(phases)
+        self.kernels = nn.Parameter(torch.randn(16, 9, 9)) if convolves else None
 
     def forward(self, images):
-        light = functional.pad(images, [(SIDE - images.shape[-1]) // 2] * 4) + 0j
+        height, width = self.shape
+        down, across = (height - images.shape[-2]) // 2, (width - images.shape[-1]) // 2
+        light = functional.pad(images, [across, across, down, down]) + 0j
         if self.kernels is not None:
-            columns = self.kernels.flatten(1).T
-            spread = functional.fold(columns, (SIDE, SIDE), 9, stride=50)
+            spread = functional.fold(self.kernels.flatten(1).T, self.shape, 9, stride=50)
             light = fft.ifft2(fft.fft2(light) * fft.fft2(spread))
-        for mask in self.masks:
-            light = self.travel(light) * torch.polar(torch.ones_like(mask), mask)
-        strip = torch.view_as_real(self.travel(light)[:, 92:108, 20:180])
-        watts = strip.square().unflatten(2, (10, 16)).sum((1, 3, 4))
+        if self.cuts:
+            light = light * torch.sigmoid(detected(light) - 1)
+        for layer in self.layers:
+            light = layer(light)
+        side = width // 12
+        strip = self.optics.hop(light)[:, height // 2 :][:, :side, side : 11 * side]
+        watts = detected(strip).unflatten(2, (10, side)).sum((1, 3))
         return 30 * functional.normalize(watts, p=1)
 
 
@@ -46,10 +52,14 @@ class Convolutional(nn.Module):
         bits = functional.interpolate(images.round()[None], (256, 256))[0]
         pooled = functional.max_pool2d(self.weights.relu(), 8)
         cells = pooled.round().detach() + pooled - pooled.detach()
-        image = fft.ifft2(fft.fft2(bits) * fft.ifftshift(torch.kron(cells[0], torch.ones(8, 8))))
-        intensity = image.real.square() + image.imag.square()
+        mask = fft.ifftshift(torch.kron(cells[0], cells.new_ones(8, 8)))
+        intensity = detected(fft.ifft2(fft.fft2(bits) * mask))
         passed = intensity * torch.exp(-1.38 / (1 + 2 * intensity))
         return self.linear(functional.adaptive_max_pool2d(passed, 28).flatten(1))
 
 
-NETWORKS = {"d2nn": Diffractive, "odcnn": lambda: Diffractive(True), "ocnn": Convolutional}
+NETWORKS = {
+    "d2nn": Diffractive,
+    "odcnn": lambda: Diffractive(convolves=True),
+    "ocnn": Convolutional,
+}

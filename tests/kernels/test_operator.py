@@ -7,8 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fourf.kernels import (
+    Delay,
     Detect,
+    Grain,
     Mask,
+    Pool,
     Response,
     Transfer,
     Turn,
@@ -194,3 +197,34 @@ def test_a_forked_child_can_use_the_operator():
     child.join(30)
     child.kill()
     assert answer.value == pytest.approx(256)
+
+
+@given(shapes, shapes, st.integers(1, 5), st.booleans())
+def test_pooling_in_the_chain_equals_pooling_the_noisy_frame(
+    assert_paths_agree, shape, pools, batch, noisy
+):
+    torch.manual_seed(batch)
+    field = noise(batch, *shape).requires_grad_()
+    transfer = chain_tensors(shape, shape, shape)[0].requires_grad_()
+    grain = Grain.drawn(0.3, 0.1, batch, shape[0] * shape[1], field) if noisy else None
+    assert_paths_agree(field, [transfer], [Transfer(transfer, shape), Detect(), Pool(pools, grain)])
+
+
+@given(shapes, shapes)
+def test_two_turns_and_a_delay_keep_their_values_and_gradients(assert_paths_agree, start, end):
+    torch.manual_seed(0)
+    transfer, gain = chain_tensors(start, end, end)[0].requires_grad_(), noise().requires_grad_()
+    phase = (9 * torch.randn(end)).requires_grad_()
+    steps = [Turn(), Transfer(transfer, end), Turn(), Mask(gain), Delay(phase)]
+    assert_paths_agree(noise(16, *start).requires_grad_(), [transfer, phase], steps)
+
+
+def test_threads_that_share_one_large_plane_give_the_reference(assert_paths_agree):
+    sizes, threads = ((310, 450), (420, 330), (300, 290)), torch.get_num_threads()
+    tensors = [each.requires_grad_() for each in chain_tensors(*sizes)]
+    torch.set_num_threads(5)
+    try:
+        field = noise(2, *sizes[0]).requires_grad_()
+        assert_paths_agree(field, tensors, chain(tensors, *sizes[1:], detects=True))
+    finally:
+        torch.set_num_threads(threads)

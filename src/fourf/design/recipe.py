@@ -50,6 +50,8 @@ def error_ranges(network: Network, training: Training) -> dict[str, float]:
 
 def drawn_errors(seed: int, step: int, ranges: Mapping[str, float]) -> dict[str, float]:
     """Each error, evenly within ± its range."""
+    if not ranges:
+        return {}
     draws = np.random.default_rng([seed, 0, step]).uniform(-1, 1, len(ranges))
     return {
         name: size * float(draw) for (name, size), draw in zip(ranges.items(), draws, strict=True)

@@ -4,10 +4,12 @@ import math
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
+import torch
 from pydantic import Field
 from torch import Tensor
 
 from fourf.devices.modulator import Modulator, Showing, straight_through
+from fourf.kernels.steps import is_differentiated
 from fourf.settings import Angle, Number, Share
 
 
@@ -46,4 +48,6 @@ class Dmd(Modulator):
 
 def binary(amplitude: Tensor, threshold: float = 0.5) -> Tensor:
     """One above the threshold and zero elsewhere, with the gradient passed straight through."""
-    return straight_through(amplitude, (amplitude > threshold).to(amplitude))
+    if is_differentiated(amplitude):
+        return straight_through(amplitude, (amplitude > threshold).to(amplitude))
+    return torch.gt(amplitude, threshold, out=torch.empty_like(amplitude))  # in one pass

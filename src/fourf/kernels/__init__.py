@@ -2,11 +2,25 @@
 
 from fourf.kernels.operator import apply_steps
 from fourf.kernels.sizes import padded_length
-from fourf.kernels.steps import Detect, Mask, Response, Step, Transfer, Turn, apply_reference
+from fourf.kernels.steps import (
+    Delay,
+    Detect,
+    Grain,
+    Mask,
+    Pool,
+    Response,
+    Step,
+    Transfer,
+    Turn,
+    apply_reference,
+)
 
 __all__ = [
+    "Delay",
     "Detect",
+    "Grain",
     "Mask",
+    "Pool",
     "Response",
     "Step",
     "Transfer",

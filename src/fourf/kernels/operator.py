@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from fourf.kernels.rewriting import unturned
 from fourf.kernels.steps import (
+    Delay,
     Detect,
     Mask,
     Response,
@@ -28,25 +30,24 @@ def apply_steps(field: Tensor, steps: Sequence[Step]) -> Tensor:
     Gradients reach the field, the masks and the transfer functions. Single precision on a CPU
     takes the tuned path; everything else takes the PyTorch reference.
     """
+    remaining = unturned(field.shape, steps)
     if not _suits_tuned_path(field):
-        return apply_reference(field, steps)
+        return apply_reference(field, remaining)
     from fourf.kernels.cpu.translation import translate  # Numba is slow to import
 
-    remaining = list(steps)
     while remaining:
         program, length = translate(field, remaining)
         match remaining[length:]:
-            case [Response() as last, Detect() as detect]:
+            case [Response() as last, Detect() as detect, *rest]:
                 # No kernel follows this law, and it costs far less on the intensity than the field.
                 intensity = apply_steps(field, [*remaining[:length], detect])
-                return intensity * squared_modulus(last.law(intensity / last.scale))
+                passed = intensity * squared_modulus(last.law(intensity / last.scale))
+                return apply_reference(passed, rest)
         run, remaining = remaining[: max(length, 1)], remaining[max(length, 1) :]
         if program is None:
             field = apply_reference(field, run)
         else:
-            tensors = [
-                getattr(step, "values", None) for step in run if not isinstance(step, Detect)
-            ]
+            tensors = [getattr(step, "values", None) for step in run[: len(program.operations)]]
             planes = _Chain.apply(program, run, field.reshape(-1, *field.shape[-2:]), *tensors)
             field = planes.reshape(*field.shape[:-2], *planes.shape[-2:])
     return field
@@ -93,7 +94,7 @@ def _reference_gradients(
         field, *tensors = views
         chain = [
             dataclasses.replace(step, values=tensors[n])
-            if isinstance(step, Mask | Transfer)
+            if isinstance(step, Mask | Delay | Transfer)
             else step
             for n, step in enumerate(steps)
         ]

@@ -1,5 +1,6 @@
 """The steps that a chain is made of. Calling a step runs its plain PyTorch reference."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -30,6 +31,16 @@ class Mask:
 
     def __call__(self, field: Tensor) -> Tensor:
         return field * self.values
+
+
+@dataclass(frozen=True, eq=False)
+class Delay:
+    """Multiply by exp(i · values), for phases of shape [height, width]."""
+
+    values: Tensor
+
+    def __call__(self, field: Tensor) -> Tensor:
+        return field * torch.complex(self.values.cos(), self.values.sin())
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +88,48 @@ class Detect:
         return squared_modulus(field)
 
 
-Step = Mask | Transfer | Response | Turn | Detect
+@dataclass(frozen=True, eq=False)
+class Grain:
+    """Gaussian noise on intensities, of variance shot · I + read. It carries no gradient."""
+
+    shot: float
+    read: float
+    normals: Tensor
+    stride: int
+    """Each frame takes its own stretch of one fresh draw: far cheaper than draws of its own."""
+
+    @classmethod
+    def drawn(cls, shot: float, read: float, frames: int, size: int, like: Tensor) -> "Grain":
+        stride = min(size, 1009)
+        # The kernels read sixteen at a time, past the end of a row.
+        normals = torch.randn(
+            size + stride * frames + 16, dtype=like.real.dtype, device=like.device
+        )
+        return cls(shot, read, normals, stride)
+
+    def __call__(self, intensity: Tensor) -> Tensor:
+        frames, size = math.prod(intensity.shape[:-2]), math.prod(intensity.shape[-2:])
+        normals = self.normals.unfold(0, size, self.stride)[:frames].view(intensity.shape)
+        spread = (intensity.detach() * self.shot).add_(self.read).sqrt_()
+        return spread.mul_(normals).add_(intensity)
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """After `Detect`, the highest reading in each of so many pools."""
+
+    shape: tuple[int, int]
+    grain: Grain | None = None
+
+    def __call__(self, intensity: Tensor) -> Tensor:
+        readings = intensity if self.grain is None else self.grain(intensity)
+        pooled = torch.nn.functional.adaptive_max_pool2d(
+            readings.flatten(0, -3)[:, None], self.shape
+        )
+        return pooled.view(*intensity.shape[:-2], *self.shape)
+
+
+Step = Mask | Delay | Transfer | Response | Turn | Detect | Pool
 
 
 def apply_reference(field: Tensor, steps: Iterable[Step]) -> Tensor:

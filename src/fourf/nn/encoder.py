@@ -12,6 +12,7 @@ from fourf.devices import Laser, Part
 from fourf.devices.dmd import binary
 from fourf.exceptions import FourfError
 from fourf.kernels.processors import sent
+from fourf.kernels.steps import is_differentiated
 from fourf.nn import errors, pictures
 from fourf.nn.element import Element
 from fourf.nn.patterns import PixelSettings, show
@@ -104,7 +105,8 @@ class Encoder(Element[InputSettings]):
             states = sent(torch.arange(2), picture)[:, None, None].expand(2, *settings.pixels)
             dark, lit = self._shown(states, plane) * beam
             bits = self._placed(binary(picture, settings.threshold), settings.grid, grid)
-            return bits.mul_(lit - dark).add_(dark)
+            reused = None if is_differentiated(bits) or is_differentiated(lit) else bits
+            return torch.addcmul(dark, bits, lit - dark, out=reused)
         return self._shown(picture, plane) * beam
 
     def _shown(self, picture: Tensor, plane: Plane) -> Tensor:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from fourf.exceptions import FourfError, suggestion
+from fourf.kernels import Detect, apply_steps
 from fourf.kernels.processors import full_precision
 from fourf.kernels.steps import squared_modulus
 from fourf.nn.element import Bench, Element
@@ -49,7 +50,7 @@ class Network(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         with full_precision(self.device):
-            return self.readout(self._illuminate(self._inputs(images)))
+            return self.readout(self._illuminate(self._inputs(images), pools=True))
 
     def measure(self, images: Tensor) -> Measurement:
         """The scores, and where the light went."""
@@ -128,6 +129,9 @@ class Network(nn.Module):
     @contextlib.contextmanager
     def perturbed(self, errors: Mapping[str, Any]) -> Iterator[None]:
         """The bench with these errors added: text with units, SI numbers, or tensors to fit."""
+        if not errors:
+            yield
+            return
         elements, known = {element.name: element for element in self.elements}, self.error_names()
         before = {name: element.errors for name, element in elements.items()}
         try:
@@ -154,15 +158,23 @@ class Network(nn.Module):
         planes = [self.encoder.plane(self.oversample, mode) for mode in modes]
         return [(self.encoder.light(images, plane, n), plane) for n, plane in enumerate(planes)]
 
-    def _illuminate(self, inputs: list[tuple[Tensor, Plane]]) -> Illumination:
-        frames, wavelength = [], self.encoder.beam.settings.wavelength
+    def _illuminate(self, inputs: list[tuple[Tensor, Plane]], pools: bool = False) -> Illumination:
+        """With `pools`, the readout may have the light pooled while it is still in cache."""
+        pools = pools and len(inputs) == 1 and not is_hooked(self.readout)
+        frames, pool, wavelength = [], None, self.encoder.beam.settings.wavelength
         for frame in range(self.stages.frames):
-            shot = Shot(self.readout.window(), frame)
-            modes, ends = zip(*(self.stages.detect(*each, shot) for each in inputs), strict=True)
-            grid = ends[0].grid
+            shot, modes = Shot(self.readout.window(), frame), []
+            for each in inputs:
+                data, steps, end = self.stages.chain(*each, shot)
+                pool = (
+                    self.readout.pooling(data, replace(end, wavelength=wavelength))
+                    if pools
+                    else None
+                )
+                modes.append(apply_steps(data, [*steps, Detect(), *([pool] if pool else [])]))
             frames.append(sum(modes[1:], modes[0]))
         intensity = torch.stack(frames, 1) if len(frames) > 1 else frames[0][:, None]
-        return Illumination(intensity, grid, wavelength)
+        return Illumination(intensity, end.grid, wavelength, pooled=pool is not None)
 
     def _whole_last_plane(self, field: Field) -> Window | None:
         """The readout's window, grown by whole samples to the size of the widest mask."""

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from fourf.exceptions import FourfError
-from fourf.kernels import Detect, Step, apply_steps
+from fourf.kernels import Step, apply_steps
 from fourf.nn.element import Bench
 from fourf.nn.stage import ALONE, Shot, Stage, StageSettings, stage_class, unrolled
 from fourf.optics import Field, Window
@@ -63,13 +63,12 @@ class Series(nn.ModuleList):
         data, steps, plane = self.prepare(field.data, Plane.of(field), shot)
         return Field.on(apply_steps(data, steps), plane.grid, plane.wavelength)
 
-    def detect(self, data: Tensor, plane: Plane, shot: Shot) -> tuple[Tensor, Plane]:
-        """The intensity behind the last stage, and its plane."""
-        if is_hooked(self):
-            field = self(Field.on(data, plane.grid, plane.wavelength), shot=shot)
-            return field.intensity, Plane.of(field)
-        data, steps, plane = self.prepare(data, plane, shot)
-        return apply_steps(data, [*steps, Detect()]), plane
+    def chain(self, data: Tensor, plane: Plane, shot: Shot) -> tuple[Tensor, list[Step], Plane]:
+        """As `prepare`, unless a hook has to see the series run."""
+        if not is_hooked(self):
+            return self.prepare(data, plane, shot)
+        field = self(Field.on(data, plane.grid, plane.wavelength), shot=shot)
+        return field.data, [], Plane.of(field)
 
     def prepare(self, data: Tensor, plane: Plane, shot: Shot) -> tuple[Tensor, list[Step], Plane]:
         """The light before the last run of fused stages, that run's steps, and where they end."""

@@ -21,9 +21,26 @@ def axial_frequency(down: Tensor, across: Tensor, wavelength: float) -> Tensor:
 
 
 def impulse_response(
-    source: Grid, target: Grid, wavelength: float, distance: float | Tensor
+    source: Grid, target: Grid, wavelength: float, distance: float | Tensor, dtype: torch.dtype
 ) -> Tensor:
-    """The inverse transform of exp(i k_z z), at each padded lag.
+    """The inverse transform of `spectrum`, at each padded lag."""
+    response = torch.fft.ifft2(spectrum(source, target, wavelength, distance, dtype))
+    rows, columns = (
+        sampling.index_lags(source, target, axis) % response.shape[axis] for axis in AXES
+    )
+    return response[rows][:, columns]
+
+
+def fits_the_padding(source: Grid, target: Grid, wavelength: float, distance: float) -> bool:
+    """Whether the `spectrum` has the padded shape, and so is the transfer function itself."""
+    lengths = tuple(_extent(source, target, wavelength, distance, axis)[1] for axis in AXES)
+    return lengths == sampling.padded_shape(source, target)
+
+
+def spectrum(
+    source: Grid, target: Grid, wavelength: float, distance: float | Tensor, dtype: torch.dtype
+) -> Tensor:
+    """exp(i k_z z), over a period so long that no light wraps round.
 
     A smooth source has the frequencies of its grid and no others. A pixelated one also sends light
     into higher orders.
@@ -36,21 +53,29 @@ def impulse_response(
     )
 
     def waves(down: Tensor, across: Tensor, limits: Sequence[float]) -> Tensor:
-        axial = axial_frequency(down, across, wavelength)
-        result = torch.exp(2j * math.pi * distance * axial)
+        (down, rows), (across, columns) = (
+            each.abs().unique(return_inverse=True) for each in (down, across)
+        )
+        squared = wavelength**-2 - down[:, None] ** 2 - across**2
+        axial = squared.abs().sqrt_()
+        result = phasor(axial * (2 * math.pi * distance))
+        if squared.min() < 0:
+            result = torch.where(squared < 0, torch.exp(-2 * math.pi * distance * axial), result)
         if far > 2 * wavelength:  # nearer, only grazing waves leave, and too few to matter
-            slope = far / axial.abs().clamp(min=1e-9)
-            for frequency, limit in zip((down[:, None].abs(), across.abs()), limits, strict=True):
+            slope = far / axial.clamp(min=1e-9)
+            for frequency, limit in zip((down[:, None], across), limits, strict=True):
                 if slope.max() * frequency.max() > limit:
                     result = result * _fade(slope * frequency, limit)
-        return result
+        return sampling.unfolded(result.to(dtype), rows, columns)
 
     def launched(frequency: Tensor, axis: int) -> Tensor:
         ramp = phasor(2 * math.pi * frequency * sampling.lags(source, target, axis)[0])
-        return ramp * sampling.order_weights(frequency * pitch) if source.pixelated else ramp
+        weights = sampling.order_weights(frequency * pitch) if source.pixelated else 1
+        return (ramp * weights).to(dtype)
 
     bands = [sampling.frequencies(length, pitch) for length in lengths]
-    spectrum = waves(bands[0], bands[1], walks) * torch.outer(*map(launched, bands, AXES))
+    result = waves(bands[0], bands[1], walks)
+    result = result.mul_(launched(bands[0], 0)[:, None]).mul_(launched(bands[1], 1))
     if source.pixelated:
         # The higher orders are weak, and are taken to travel along each axis independently.
         orders, axial = (
@@ -64,9 +89,8 @@ def impulse_response(
         )
         higher = torch.outer(down.sum(0), across.sum(0))
         higher = higher - torch.outer(down[sampling.ORDERS], across[sampling.ORDERS])
-        spectrum = spectrum + higher / waves(axial, axial, walks)
-    rows, columns = (sampling.index_lags(source, target, axis) % lengths[axis] for axis in AXES)
-    return torch.fft.ifft2(spectrum)[rows][:, columns]
+        result = result + higher / waves(axial, axial, walks)
+    return result
 
 
 def _extent(
@@ -79,6 +103,8 @@ def _extent(
     sine = wavelength / (2 * pitch)
     if not source.pixelated and 2 * sine**2 < 1:
         longest = min(longest, distance * sine / math.sqrt(1 - 2 * sine**2))
+    if not source.pixelated and 2 * sine**2 < 1 and longest + margin < reach / 2:
+        return reach + margin, sampling.padded_shape(source, target)[axis]
     period = math.ceil((reach + max(longest, reach) + margin) / pitch)
     if not source.pixelated and 2 * sine**2 >= 1:
         period = max(period, GRAZING_PERIOD)

@@ -33,10 +33,11 @@ def cached(build: Callable[Arguments, Tensor]) -> Callable[Arguments, Tensor]:
             return build(*arguments, **options)
         key = (build, values, tuple(options))
         with _lock:
-            kernel = _kernels.pop(key, None)
-        if kernel is None:
-            with torch.inference_mode(False), torch.device("cpu"):  # it may serve training later
-                kernel = build(*arguments, **options)
+            if (kernel := _kernels.get(key)) is not None:
+                _kernels.move_to_end(key)
+                return kernel
+        with torch.inference_mode(False), torch.device("cpu"):  # it may serve training later
+            kernel = build(*arguments, **options)
         if type(kernel) is not Tensor:  # a tracer's stand-in, with no values
             return kernel
         with _lock:

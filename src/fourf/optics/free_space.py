@@ -128,9 +128,16 @@ def _transfer(plane: Plane, target: Grid, distance: float | Tensor, near: bool) 
     backward, source = bool(distance < 0), plane.grid
     method = angular_spectrum if near else rayleigh_sommerfeld
     far = -distance if backward else distance
-    response = method.impulse_response(source, target, plane.wavelength, far)
+    precision = torch.complex128 if isinstance(far, Tensor) else plane.dtype
+    hop = (source, target, plane.wavelength)
+    if near and not backward and angular_spectrum.fits_the_padding(*hop, _metres(far)):
+        transfer = angular_spectrum.spectrum(*hop, far, precision)
+    else:
+        response = method.impulse_response(*hop, far, precision)
+        transfer = torch.fft.fft2(response.conj() if backward else response)
     if isinstance(far, Tensor) and plane.dtype != torch.complex128:
         # The carrier's gradient is zero for any intensity, but as k times a rounding error it
         # would swamp the rest. Single precision therefore differentiates the envelope alone.
-        response = response * phasor(-2 * math.pi / plane.wavelength * (far - far.detach()))
-    return plane.cast(torch.fft.fft2(response.conj() if backward else response))
+        change = (far - far.detach()) * (-1 if backward else 1)
+        transfer = transfer * phasor(-2 * math.pi / plane.wavelength * change)
+    return plane.cast(transfer)

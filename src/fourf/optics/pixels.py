@@ -20,9 +20,16 @@ def resample(values: Tensor, source: Grid, target: Grid) -> Tensor:
     Beyond the source they are zero. A mean of complex transmissions stays passive, which an
     interpolated phase would not survive.
     """
+    if source is target:
+        return values
     for axis in AXES:
         values = _resample_axis(values, source, target, axis)
     return values
+
+
+def coincide(source: Grid, target: Grid) -> bool:
+    """Whether the two have the same cells, so that `resample` changes nothing."""
+    return source.shape == target.shape and all(_aligned(source, target, axis) for axis in AXES)
 
 
 def overlaps(edges: Tensor, lows: Tensor, highs: Tensor) -> Tensor:

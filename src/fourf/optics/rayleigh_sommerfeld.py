@@ -12,7 +12,7 @@ from fourf.optics.grid import AXES, Grid
 
 
 def impulse_response(
-    source: Grid, target: Grid, wavelength: float, distance: float | Tensor
+    source: Grid, target: Grid, wavelength: float, distance: float | Tensor, dtype: torch.dtype
 ) -> Tensor:
     """h = z / r² · (1 / 2πr + 1 / iλ) · exp(ikr), times a cell's area, at each padded lag.
 
@@ -36,7 +36,7 @@ def impulse_response(
         )
         real = real + weight * (cosine / phase + sine)
         imag = imag + weight * (sine / phase - cosine)
-    return torch.complex(real, imag)[rows][:, columns]
+    return sampling.unfolded(torch.complex(real, imag).to(dtype), rows, columns)
 
 
 def _nodes(source: Grid, target: Grid, wavelength: float, distance: float | Tensor) -> int:

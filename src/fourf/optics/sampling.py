@@ -64,6 +64,11 @@ def lags(source: Grid, target: Grid, axis: int) -> Tensor:
     return steps * source.pitch + (target.offset[axis] - source.offset[axis])
 
 
+def unfolded(quarter: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """An even function everywhere, from its distinct values and the places where each belongs."""
+    return quarter.gather(1, columns.expand(len(quarter), -1)).index_select(0, rows)
+
+
 def order_weights(frequency: Tensor) -> Tensor:
     """What a pixel sends into a frequency, in cycles a pixel, as far as one sample to it can tell.
 

@@ -4,9 +4,9 @@ import math
 import os
 import threading
 from collections import deque
+from typing import Self
 
 import numpy as np
-import torch
 
 KEPT_BYTES = 512 * 2**20
 KEPT_BUFFERS = 256
@@ -23,6 +23,13 @@ if hasattr(os, "register_at_fork"):
     )
 
 
+def aligned(*shape: int) -> np.ndarray:
+    """Float32 that starts on a cache line. NumPy, unlike PyTorch, asks Linux for huge pages."""
+    size = math.prod(shape)
+    room = np.zeros(size + 16, np.float32)
+    return room[-room.ctypes.data % 64 // 4 :][:size].reshape(shape)
+
+
 class Lease:
     """Float32 buffers, aligned to cache lines and holding anything, until `release`."""
 
@@ -37,7 +44,7 @@ class Lease:
                 buffer = _idle[place]
                 del _idle[place]
         if place is None:
-            buffer = torch.zeros(size, dtype=torch.float32, device="cpu").numpy()
+            buffer = aligned(size)
         self._held.append(buffer)
         return buffer.reshape(shape)
 
@@ -54,7 +61,7 @@ class Lease:
             while excess > 0:
                 excess -= _idle.popleft().nbytes
 
-    def __enter__(self) -> "Lease":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -6,7 +6,7 @@ Each band is then transformed, multiplied and transformed back while it is in th
 Columns that are known to be zero, or will be cropped, are never touched.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from fourf.kernels.cpu.butterflies import dft
@@ -24,6 +24,18 @@ from fourf.kernels.cpu.lanes import (
 )
 from fourf.kernels.cpu.plans import RADICES
 
+LONG = 288
+"""Half the length of a transform from which a plane no longer stays in the second cache."""
+
+Span = tuple[Index, Index]
+"""The end of a range, and its start."""
+
+Ahead = Callable[[Index, Index], None]
+"""Prefetches what is needed next, given a position in the line and the number of the pass.
+
+A large plane comes from memory, and the arithmetic of one line hides the wait for the next.
+"""
+
 
 @dataclass(frozen=True)
 class _Line:
@@ -36,6 +48,10 @@ class _Line:
     @property
     def half(self) -> Index:
         return self.passes[0, 0] * self.passes[0, 1]
+
+    @property
+    def is_long(self) -> Index:
+        return self.half // LONG
 
     def split(self, source: Array, filled: Index) -> None:
         """The first pass: even frequencies to one half and odd ones to the other."""
@@ -66,7 +82,7 @@ class _Line:
         for which in count(2):
             yield which * half
 
-    def sweep(self, start: Index, sign: int) -> None:
+    def sweep(self, start: Index, sign: int, ahead: Ahead) -> None:
         """All passes but the last: in frequency going forward (−1), in time going back (+1)."""
         last = self.passes.shape[0] - 1
         for turn in count(last):
@@ -75,6 +91,9 @@ class _Line:
             for radix in cases(row[0], RADICES):
                 for block in count(blocks):
                     for n in count(stride):
+                        for _ in cases(self.is_long.at_most(Index.of(2) - turn).at_most(1), (1,)):
+                            for k in count(radix):
+                                ahead(start + (block * stride + n) * radix + k, turn)
                         first = start + block * stride * radix + n
                         self._butterfly(first, stride, radix, table + n * radix, sign)
 
@@ -86,15 +105,15 @@ class _Line:
             for block in count(blocks):
                 yield [start + block * radix + k for k in range(radix)]
 
-    def transform(self, sign: int) -> None:
+    def transform(self, sign: int, ahead: Ahead) -> None:
         """Everything between `split` and the spectrum, or between the spectrum and `join`."""
         for start in self.halves():
             if sign < 0:
-                self.sweep(start, sign)
+                self.sweep(start, sign, ahead)
             for spots in self.last_pass(start):
                 self.store(spots, dft(self.load(spots), sign))
             if sign > 0:
-                self.sweep(start, sign)
+                self.sweep(start, sign, ahead)
 
     def load(self, spots: list[Index]) -> list[Pack]:
         return [self.work[spot] for spot in spots]
@@ -122,10 +141,25 @@ def _lay_sideways(source: Array, start: Index, target: Array, place: Index) -> N
             target.set_part(place + k, part, reals)
 
 
-def _columns_to_bands(plane: Array, down: _Line, bands: Array) -> None:
-    for strip in count(plane.shape[0]):
+def _strip_ahead(plane: Array, strip: Index, bands: Array, crossing: Index) -> Ahead:
+    """A strip of the plane, and the tiles of the bands that the strip `crossing` lies in."""
+
+    def ahead(position: Index, part: Index) -> None:
+        band = position // LANES
+        plane.prefetch((strip, position // 2), position - position // 2 * 2)
+        bands.prefetch((band, (crossing - band) * LANES + position), part)
+
+    return ahead
+
+
+def _band_ahead(bands: Array, band: Index) -> Ahead:
+    return lambda position, part: bands.prefetch((band, position), part)
+
+
+def _columns_to_bands(plane: Array, down: _Line, bands: Array, strips: Span) -> None:
+    for strip in count(*strips):
         down.split(plane[strip], plane.shape[1])
-        down.transform(-1)
+        down.transform(-1, _strip_ahead(plane, strip + 1, bands, strip))
         for band in count(bands.shape[0]):
             _lay_sideways(down.work, band * LANES, bands[band], strip * LANES)
 
@@ -140,27 +174,32 @@ def convolve(
     plans: tuple[Array, Array, Array, Array],
     work: Array,
     bands: Array,
+    spans: tuple[Span, Span, Span],
 ) -> None:
-    """Convolve each plane. With a `sign` of −1 the transfer function is conjugated: the adjoint."""
+    """Convolve each plane. With a `sign` of −1 the transfer function is conjugated: the adjoint.
+
+    It does the `spans` of the source's strips, the bands and the target's strips, so that threads
+    can share one plane.
+    """
     down, across = _Line(*plans[:2], work), _Line(*plans[2:], work)
     for image in count(sources.shape[0]):
-        _columns_to_bands(sources[image], down, bands)
-        for band in count(bands.shape[0]):
+        _columns_to_bands(sources[image], down, bands, spans[0])
+        for band in count(*spans[1]):
             across.split(bands[band], widths[0])
             for start in across.halves():
-                across.sweep(start, -1)
+                across.sweep(start, -1, _band_ahead(transfer, band))
                 for spots in across.last_pass(start):
                     spectrum = dft(across.load(spots), -1)
                     for k, spot in enumerate(spots):
                         gain = transfer[band, spot]
                         spectrum[k] = spectrum[k] * Pack(gain.real, gain.imag * sign)
                     across.store(spots, dft(spectrum, +1))
-                across.sweep(start, +1)
+                across.sweep(start, +1, _band_ahead(bands, band + 1))
             across.join(bands[band], widths[1])
-        for strip in count(targets.shape[1]):
+        for strip in count(*spans[2]):
             for band in count(bands.shape[0]):
                 _lay_sideways(bands[band], strip * LANES, work, band * LANES)
-            down.transform(+1)
+            down.transform(+1, _strip_ahead(targets[image], strip, bands, strip + 1))
             down.join(targets[image, strip], targets.shape[2])
 
 
@@ -178,11 +217,13 @@ def correlate(
     for image in count(sources.shape[0]):
         for side in count(2):
             plane = either(side, sources[image], gradients[image])
-            _columns_to_bands(plane, _Line(*plans[:2], work[0]), bands[side])
+            _columns_to_bands(
+                plane, _Line(*plans[:2], work[0]), bands[side], (plane.shape[0], Index.of(0))
+            )
         for band in count(bands.shape[1]):
             for side in count(2):
                 across = _Line(*plans[2:], work[side])
                 across.split(bands[side, band], either(side, *widths))
-                across.transform(-1)
+                across.transform(-1, _band_ahead(bands[side], band + 1))
             for spot in count(total.shape[1]):
                 total[band, spot] += work[1, spot] * work[0, spot].conjugate()

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from llvmlite import ir
@@ -24,6 +24,11 @@ _INDEX, _LANE = ir.IntType(64), ir.IntType(32)
 _VECTOR, _LANE_VECTOR = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_LANE, LANES)
 _builder: ContextVar[Any] = ContextVar("builder")
 _bodies: dict[str, Callable[..., None]] = {}
+
+
+def _intrinsic(name: str, result: Any, *arguments: Any) -> Any:
+    builder, signature = _builder.get(), ir.FunctionType(result, [each.type for each in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
 def _arithmetic(instruction: str, **options: Any) -> Callable[[Any, Any], Any]:
@@ -60,6 +65,9 @@ class Index:
     at_most = _choice("icmp_signed", "<")
     at_least = _choice("icmp_signed", ">")
 
+    def reals(self) -> Reals:
+        return Reals.broadcast(_builder.get().sitofp(self.value, ir.FloatType()))
+
 
 @dataclass(frozen=True)
 class Reals:
@@ -84,6 +92,9 @@ class Reals:
 
     def __neg__(self) -> Reals:
         return Reals(_builder.get().fneg(self.value))
+
+    def sqrt(self) -> Reals:
+        return Reals(_intrinsic(f"llvm.sqrt.v{LANES}f32", _VECTOR, self.value))
 
     def floor(self) -> Reals:
         """The whole part of numbers that are not negative."""
@@ -179,19 +190,29 @@ class Array:
     def set_part(self, where: Any, part: Index | int, reals: Reals) -> None:
         _builder.get().store(reals.value, self._address(where, part), align=4)
 
+    def prefetch(self, where: Any, part: Index | int) -> None:
+        """Start half a pack on its way into the second cache. Any address is safe to ask for."""
+        address = _builder.get().bitcast(self._address(where, part), ir.IntType(8).as_pointer())
+        reading, second_cache, data = _LANE(0), _LANE(2), _LANE(1)
+        _intrinsic("llvm.prefetch.p0", ir.VoidType(), address, reading, second_cache, data)
+
+    def floats(self, start: Index) -> Reals:
+        """Sixteen floats from anywhere in a flat array."""
+        return replace(self, pointer=_builder.get().gep(self.pointer, [start.value])).part((), 0)
+
     def _inner(self, where: Any) -> Array:
         indices = where if isinstance(where, tuple) else (where,)
         offset = Index.of(0)
         for axis, size in enumerate(self.shape):
             offset = offset * size + (indices[axis] if axis < len(indices) else 0)
         offset = offset * (2 * LANES if self.dtype == types.float32 else 1)
-        pointer = _builder.get().gep(self.pointer, [offset.value], inbounds=True)
+        pointer = _builder.get().gep(self.pointer, [offset.value])
         return Array(pointer, self.shape[len(indices) :], self.dtype)
 
     def _address(self, where: Any, part: Index | int) -> Any:
         builder = _builder.get()
         pack = builder.bitcast(self._inner(where).pointer, _VECTOR.as_pointer())
-        return builder.gep(pack, [Index.of(part).value], inbounds=True)
+        return builder.gep(pack, [Index.of(part).value])
 
 
 def count(stop: Index | int, start: Index | int = 0) -> Iterator[Index]:

@@ -1,6 +1,9 @@
 """Moving pictures into and out of the packed layout, [images, strips, height, pack]."""
 
+from collections.abc import Iterator
+
 import numpy as np
+from numba.extending import register_jitable
 
 from fourf.kernels.cpu.compiling import compiled
 from fourf.kernels.cpu.lanes import LANES
@@ -11,64 +14,87 @@ def packed_shape(height: int, width: int) -> tuple[int, int, int]:
     return -(-width // LANES), height, 2 * LANES
 
 
+@register_jitable
+def _tiles(shape: tuple[int, int, int]) -> Iterator[tuple[int, int, range, range]]:
+    """Image, strip, rows and lanes of each square tile, so that neither layout thrashes the cache."""
+    images, height, width = shape
+    for image in range(images):
+        for top in range(0, height, LANES):
+            for strip in range(-(-width // LANES)):
+                rows = range(np.uint64(top), np.uint64(min(top + LANES, height)))
+                yield image, strip, rows, range(min(LANES, width - strip * LANES))
+
+
 @compiled
 def pack(pictures: np.ndarray, planes: np.ndarray) -> None:
     """Pack real or complex pictures. Lanes beyond the last column become zero."""
-    images, height, width = pictures.shape
-    for image in range(images):
-        for row in range(height):
-            for strip in range(width // LANES):
-                for lane in range(LANES):
-                    value = pictures[image, row, np.uint64(strip * LANES + lane)]
-                    planes[image, strip, row, lane] = value.real
-                    planes[image, strip, row, LANES + lane] = value.imag
-            if width % LANES:
-                for lane in range(LANES):
-                    column = width // LANES * LANES + lane
-                    value = pictures[image, row, column] if column < width else 0
-                    planes[image, width // LANES, row, lane] = value.real
-                    planes[image, width // LANES, row, LANES + lane] = value.imag
+    if pictures.shape[2] % LANES:
+        for image in range(len(planes)):
+            planes[image, -1].fill(0)
+    for image, strip, rows, lanes in _tiles(pictures.shape):
+        for row in rows:
+            for lane in lanes:
+                value = pictures[image, row, np.uint64(strip * LANES + lane)]
+                planes[image, strip, row, lane] = value.real
+                planes[image, strip, row, LANES + lane] = value.imag
 
 
 @compiled
 def unpack(planes: np.ndarray, pictures: np.ndarray) -> None:
     """The inverse of `pack`, into complex pictures."""
-    images, height, width = pictures.shape
-    for image in range(images):
-        for row in range(height):
-            for strip in range(planes.shape[1]):
-                for lane in range(min(LANES, width - strip * LANES)):
-                    pictures[image, row, np.uint64(strip * LANES + lane)] = complex(
-                        planes[image, strip, row, lane], planes[image, strip, row, LANES + lane]
-                    )
+    for image, strip, rows, lanes in _tiles(pictures.shape):
+        for row in rows:
+            for lane in lanes:
+                pictures[image, row, np.uint64(strip * LANES + lane)] = complex(
+                    planes[image, strip, row, lane], planes[image, strip, row, LANES + lane]
+                )
+
+
+@compiled
+def pack_parts(real: np.ndarray, imag: np.ndarray, planes: np.ndarray) -> None:
+    """Pack pictures from their two parts, into planes of zeros."""
+    for image, strip, rows, lanes in _tiles(real.shape):
+        for row in rows:
+            for lane in lanes:
+                column = np.uint64(strip * LANES + lane)
+                planes[image, strip, row, lane] = real[image, row, column]
+                planes[image, strip, row, LANES + lane] = imag[image, row, column]
+
+
+@compiled
+def unpack_turning(gradient: np.ndarray, mask: np.ndarray, picture: np.ndarray) -> None:
+    """The gradient of a mask's phase, from that of the mask: Im(gradient · mask*)."""
+    for _, strip, rows, lanes in _tiles((1, *picture.shape)):
+        for row in rows:
+            for lane in lanes:
+                picture[row, np.uint64(strip * LANES + lane)] = (
+                    gradient[strip, row, LANES + lane] * mask[strip, row, lane]
+                    - gradient[strip, row, lane] * mask[strip, row, LANES + lane]
+                )
 
 
 @compiled
 def detect(planes: np.ndarray, frames: np.ndarray) -> None:
     """Unpack the intensity."""
-    images, height, width = frames.shape
-    for image in range(images):
-        for row in range(height):
-            for strip in range(planes.shape[1]):
-                for lane in range(min(LANES, width - strip * LANES)):
-                    real = planes[image, strip, row, lane]
-                    imag = planes[image, strip, row, LANES + lane]
-                    frames[image, row, np.uint64(strip * LANES + lane)] = real * real + imag * imag
+    for image, strip, rows, lanes in _tiles(frames.shape):
+        for row in rows:
+            for lane in lanes:
+                real, imag = (
+                    planes[image, strip, row, lane],
+                    planes[image, strip, row, LANES + lane],
+                )
+                frames[image, row, np.uint64(strip * LANES + lane)] = real * real + imag * imag
 
 
 @compiled
 def detect_back(frames: np.ndarray, planes: np.ndarray, gradients: np.ndarray) -> None:
     """The adjoint of `detect`, from the gradients of its frames."""
-    images, height, width = frames.shape
-    for image in range(images):
-        for row in range(height):
-            for strip in range(planes.shape[1]):
-                for lane in range(min(LANES, width - strip * LANES)):
-                    weight = np.float32(2) * frames[image, row, np.uint64(strip * LANES + lane)]
-                    for part in (lane, LANES + lane):
-                        gradients[image, strip, row, part] = (
-                            weight * planes[image, strip, row, part]
-                        )
+    for image, strip, rows, lanes in _tiles(frames.shape):
+        for row in rows:
+            for lane in lanes:
+                weight = np.float32(2) * frames[image, row, np.uint64(strip * LANES + lane)]
+                for part in (lane, LANES + lane):
+                    gradients[image, strip, row, part] = weight * planes[image, strip, row, part]
 
 
 @compiled

@@ -1,6 +1,7 @@
 """Each kind of step, prepared once for packed planes and then applied to image after image."""
 
-from collections.abc import Callable
+import itertools
+import threading
 from typing import Any
 
 import numpy as np
@@ -9,19 +10,32 @@ from torch import Tensor
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from fourf.kernels.cpu import convolution, layout, pointwise
-from fourf.kernels.cpu.buffers import Lease
+from fourf.kernels.cpu.buffers import Lease, aligned
 from fourf.kernels.cpu.lanes import LANES
 from fourf.kernels.cpu.plans import plan
 from fourf.kernels.cpu.tables import Table
+from fourf.kernels.cpu.threads import share_out
 
 Shape = tuple[int, int]
-Scratch = Callable[..., np.ndarray]
-"""Gives the calling thread's own buffer for a purpose and a shape."""
+
+
+class Scratch(Lease):
+    """One thread's buffers, by purpose and shape. With `spreads`, the other threads are idle."""
+
+    def __init__(self, spreads: bool) -> None:
+        super().__init__()
+        self.spreads = spreads
+        self._known: dict[Any, np.ndarray] = {}
+
+    def __call__(self, purpose: Any, *shape: int) -> np.ndarray:
+        if (purpose, shape) not in self._known:
+            self._known[purpose, shape] = self.take(*shape)
+        return self._known[purpose, shape]
 
 
 def as_array(tensor: Tensor) -> np.ndarray:
     """The tensor as a contiguous array, without a copy if it is one."""
-    return tensor.detach().resolve_conj().resolve_neg().contiguous().numpy()
+    return tensor.contiguous().numpy(force=True)
 
 
 class Operation:
@@ -54,9 +68,11 @@ class Multiply(Operation):
     def __init__(self, shape: Shape, values: Tensor, trains: bool) -> None:
         super().__init__(shape)
         self.trains, self.shape = trains, values.shape
-        self.mask = _aligned(1, *layout.packed_shape(*shape))
-        layout.pack(as_array(values.expand(1, *shape)), self.mask)
-        self.mask = self.mask[0]
+        self.mask = aligned(*layout.packed_shape(*shape))
+        self._fill(values.detach())
+
+    def _fill(self, values: Tensor) -> None:
+        layout.pack(as_array(values.expand(1, *self.source)), self.mask[None])
 
     def forward(self, sources: np.ndarray, targets: np.ndarray, scratch: Scratch) -> None:
         pointwise.multiply(sources, targets, self.mask, 1.0)
@@ -79,6 +95,19 @@ class Multiply(Operation):
         return picture.sum_to_size(self.shape)
 
 
+class Retard(Multiply):
+    """A mask that is given by its phase, which spares autograd the sines and cosines."""
+
+    def _fill(self, values: Tensor) -> None:
+        phases = as_array(values)[None]
+        layout.pack_parts(np.cos(phases), np.sin(phases), self.mask[None])
+
+    def gradient(self, total: np.ndarray) -> Tensor:
+        picture = np.empty(self.source, np.float32)
+        layout.unpack_turning(total, self.mask, picture)
+        return torch.from_numpy(picture)
+
+
 class Convolve(Operation):
     _prepared = WeakTensorKeyDictionary()
     """Packed transfer functions, kept for as long as their tensors live unchanged."""
@@ -95,7 +124,7 @@ class Convolve(Operation):
         version = None if values.is_inference() or values.requires_grad else values._version
         known, self.transfer = self._prepared.get(values, (None, None))
         if version is None or version != known:
-            self.transfer = _aligned(bands, width, 2 * LANES)
+            self.transfer = aligned(bands, width, 2 * LANES)
             layout.pack_spectrum(as_array(values), *self.orders, self.transfer)
             self._prepared[values] = (version, self.transfer)
 
@@ -126,8 +155,28 @@ class Convolve(Operation):
     def _convolve(
         self, sources: np.ndarray, targets: np.ndarray, widths: Shape, sign: float, scratch: Scratch
     ) -> None:
-        work, bands = scratch("work", *self.work), scratch("bands", *self.bands)
-        convolution.convolve(sources, targets, widths, self.transfer, sign, self.plans, work, bands)
+        bands = scratch("bands", *self.bands)
+        counts = (sources.shape[1], len(bands), targets.shape[1])
+
+        def run(images: slice, spans: Any) -> None:
+            planes, work = (
+                (sources[images], targets[images]),
+                scratch(("work", threading.get_ident()), *self.work),
+            )
+            convolution.convolve(
+                *planes, widths, self.transfer, sign, self.plans, work, bands, spans
+            )
+
+        if not scratch.spreads:
+            run(slice(None), tuple((count, 0) for count in counts))
+            return
+        for image, stage in itertools.product(range(len(sources)), range(3)):
+
+            def share(span: range, image: int = image, stage: int = stage) -> None:
+                spans = tuple((span.stop, span.start) if n == stage else (0, 0) for n in range(3))
+                run(slice(image, image + 1), spans)
+
+            share_out(share, counts[stage])
 
 
 class Respond(Operation):
@@ -164,7 +213,3 @@ class Invert(Operation):
     ) -> np.ndarray:
         self.forward(gradients, gradients, scratch)
         return gradients
-
-
-def _aligned(*shape: int) -> np.ndarray:
-    return torch.empty(shape, dtype=torch.float32, device="cpu").numpy()

@@ -1,8 +1,8 @@
 """A chain of operations, run forward and backward a few images at a time."""
 
-import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,12 +10,16 @@ from torch import Tensor
 
 from fourf.kernels.cpu import layout
 from fourf.kernels.cpu.buffers import Lease
+from fourf.kernels.cpu.endings import Ending
 from fourf.kernels.cpu.operations import Operation, Scratch, as_array
 from fourf.kernels.cpu.threads import share_out
 
 CHUNK_BYTES = 384 * 2**10
 """Small planes go through the chain together, as many as leave room in the second cache."""
-TAPE_BYTES = 256 * 2**20
+SHARED_BYTES = 2**20
+"""A smaller plane is done before another thread could wake."""
+
+TAPE_BYTES = 2**31
 """Fields that the backward pass needs are kept up to this size, and beyond it computed again."""
 
 Tape = dict[int, np.ndarray]
@@ -25,35 +29,36 @@ Tape = dict[int, np.ndarray]
 class Program:
     """One run of a chain over fields of shape [images, height, width]."""
 
-    def __init__(self, operations: Sequence[Operation], detects: bool, field_trains: bool) -> None:
-        self.operations, self.detects, self.field_trains = operations, detects, field_trains
+    def __init__(self, operations: Sequence[Operation], ending: Ending, field_trains: bool) -> None:
+        self.operations, self.ending, self.field_trains = operations, ending, field_trains
         self.shapes = [operations[0].source, *(operation.target for operation in operations)]
         self.packed = [layout.packed_shape(*shape) for shape in self.shapes]
-        self.chunk = max(1, CHUNK_BYTES // (4 * max(map(math.prod, self.packed))))
+        largest = 4 * max(map(math.prod, self.packed))
+        self.chunk, self.large = max(1, CHUNK_BYTES // largest), largest >= SHARED_BYTES
         trained = [n for n, operation in enumerate(operations) if operation.trains]
         self.first = 0 if field_trains else min(trained, default=len(operations) + 1)
         """Where the backward pass stops."""
-        needed = [operation.trains or operation.nonlinear for operation in operations] + [detects]
+        needed = [operation.trains or operation.nonlinear for operation in operations]
+        needed.append(ending.needs_the_field)
         self.taped = [n for n, need in enumerate(needed) if need and n >= self.first]
         self.tape: Tape | None = None
         self.lease = Lease()
 
     def forward(self, field: Tensor) -> Tensor:
         pictures = as_array(field)
-        if 4 * len(field) * sum(math.prod(self.packed[n]) for n in self.taped) <= TAPE_BYTES:
-            self.tape = {n: self.lease.take(len(field), *self.packed[n]) for n in self.taped}
-        dtype = torch.float32 if self.detects else torch.complex64
-        result = torch.empty(len(field), *self.shapes[-1], dtype=dtype, device="cpu")
-        output, read_out = result.numpy(), layout.detect if self.detects else layout.unpack
+        later = [n for n in self.taped if n > 0]  # the input is quicker to pack again than to keep
+        if 4 * len(field) * sum(math.prod(self.packed[n]) for n in later) <= TAPE_BYTES:
+            self.tape = {n: self.lease.take(len(field), *self.packed[n]) for n in later}
+        result = torch.empty(len(field), *self.ending.shape, dtype=self.ending.dtype, device="cpu")
+        output = result.numpy()
 
-        def work(share: range) -> None:
-            with Lease() as lease:
-                scratch = _scratch(lease)
+        def work(share: range, spreads: bool = False) -> None:
+            with Scratch(spreads) as scratch:
                 for part in self._chunks(share):
                     tape = {n: fields[part] for n, fields in (self.tape or {}).items()}
-                    read_out(self._advance(pictures[part], tape, scratch), output[part])
+                    self.ending.forward(self._advance(pictures[part], tape, scratch), output, part)
 
-        share_out(work, len(field))
+        self._share_out(work, len(field))
         return result
 
     def backward(self, field: Tensor, gradient: Tensor) -> list[Tensor | None]:
@@ -67,32 +72,47 @@ class Program:
         )
         trained = [n for n, operation in enumerate(self.operations) if operation.trains]
 
-        def work(share: range) -> Tape:
+        def work(share: range, spreads: bool = False) -> Tape:
             totals = {n: self.operations[n].new_total(self.lease) for n in trained}
-            with Lease() as lease:
-                scratch = _scratch(lease)
+            with Scratch(spreads) as scratch:
                 for part in self._chunks(share):
+                    size, tape = (
+                        part.stop - part.start,
+                        {n: f[part] for n, f in (kept or {}).items()},
+                    )
+                    tape |= {
+                        n: scratch(n, size, *self.packed[n]) for n in self.taped if n not in tape
+                    }
                     if kept is None:
-                        size = part.stop - part.start
-                        tape = {n: scratch(n, size, *self.packed[n]) for n in self.taped}
                         self._advance(pictures[part], tape, scratch)
-                    else:
-                        tape = {n: fields[part] for n, fields in kept.items()}
-                    planes = self._retreat(incoming[part], tape, totals, scratch)
+                    elif 0 in tape:
+                        layout.pack(pictures[part], tape[0])
+                    planes = self._retreat(incoming, part, tape, totals, scratch)
                     if result is not None:
                         layout.unpack(planes, result.numpy()[part])
             return totals
 
         with self.lease:
-            totals, *others = share_out(work, len(field))
-            for other in others:
-                for n in trained:
-                    totals[n] += other[n]
-            steps = enumerate(self.operations)
-            return [
-                result,
-                *(step.gradient(totals[n]) if step.trains else None for n, step in steps),
-            ]
+            totals, *others = self._share_out(work, len(field))
+            gradients: list[Tensor | None] = [None] * len(self.operations)
+
+            def gather(share: range) -> None:
+                for n in trained[share.start : share.stop]:
+                    for other in others:
+                        totals[n] += other[n]
+                    gradients[n] = self.operations[n].gradient(totals[n])
+
+            if self.large:
+                share_out(gather, len(trained))
+            else:
+                gather(range(len(trained)))
+            return [result, *gradients]
+
+    def _share_out(self, work: Callable[..., Any], images: int) -> list[Any]:
+        """Threads take an image each or, if there are too few, share every large plane."""
+        if self.large and 2 * images <= torch.get_num_threads():
+            return [work(range(images), spreads=True)]
+        return share_out(work, images)
 
     def _chunks(self, share: range) -> Iterator[slice]:
         for start in share[:: self.chunk]:
@@ -110,21 +130,14 @@ class Program:
         return planes
 
     def _retreat(
-        self, incoming: np.ndarray, tape: Tape, totals: Tape, scratch: Scratch
+        self, incoming: np.ndarray, part: slice, tape: Tape, totals: Tape, scratch: Scratch
     ) -> np.ndarray:
         last = len(self.operations)
-        planes = scratch("planes", len(incoming), *self.packed[last])
-        if self.detects:
-            layout.detect_back(incoming, tape[last], planes)
-        else:
-            layout.pack(incoming, planes)
+        planes = scratch("planes", part.stop - part.start, *self.packed[last])
+        self.ending.backward(incoming, tape.get(last), planes, part)
         for n in reversed(range(self.first, last)):
             onward = n > self.first or self.field_trains
             planes = self.operations[n].backward(
                 planes, tape.get(n), totals.get(n), onward, scratch
             )
         return planes
-
-
-def _scratch(lease: Lease) -> Scratch:
-    return functools.cache(lambda _purpose, *shape: lease.take(*shape))

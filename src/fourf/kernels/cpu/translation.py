@@ -1,15 +1,25 @@
 """From steps to a program, as far along the chain as the kernels can follow."""
 
+import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from fourf.kernels.cpu.operations import Convolve, Invert, Multiply, Operation, Respond, Shape
+from fourf.kernels.cpu.endings import Brightest, Ending, Intensity
+from fourf.kernels.cpu.operations import (
+    Convolve,
+    Invert,
+    Multiply,
+    Operation,
+    Respond,
+    Retard,
+    Shape,
+)
 from fourf.kernels.cpu.program import Program
 from fourf.kernels.cpu.tables import tabulate
 from fourf.kernels.sizes import is_fast_length
-from fourf.kernels.steps import Detect, Mask, Response, Step, Transfer, Turn
+from fourf.kernels.steps import Delay, Detect, Mask, Pool, Response, Step, Transfer, Turn
 
 
 def translate(field: Tensor, steps: Sequence[Step]) -> tuple[Program | None, int]:
@@ -26,8 +36,14 @@ def translate(field: Tensor, steps: Sequence[Step]) -> tuple[Program | None, int
     length = len(operations)
     if not any(isinstance(operation, Convolve) for operation in operations):
         return None, length  # nothing here would repay the packing
-    detects = length < len(steps) and isinstance(steps[length], Detect)
-    return Program(operations, detects, _trains(field)), length + detects
+    match steps[length:]:
+        case [Detect(), Pool() as pool, *_]:
+            ending: Ending = Brightest(shape, math.prod(field.shape[:-2]), pool)
+        case [Detect(), *_]:
+            ending = Intensity(shape)
+        case _:
+            ending = Ending(shape)
+    return Program(operations, ending, _trains(field)), length + ending.steps
 
 
 def _trains(tensor: Tensor) -> bool:
@@ -38,6 +54,8 @@ def _operation(step: Step, shape: Shape) -> Operation | None:
     match step:
         case Mask(values) if _is_single(values) and _broadcasts(values.shape, shape):
             return Multiply(shape, values, _trains(values))
+        case Delay(values) if _is_single(values) and values.shape == shape:
+            return Retard(shape, values, _trains(values))
         case Transfer(values, target) if _is_single(values) and _pads(values.shape, shape, target):
             return Convolve(shape, target, values, _trains(values))
         case Response(law, scale) if (table := tabulate(law)) is not None:

@@ -6,9 +6,12 @@ from typing import Literal
 from torch import Tensor, nn
 
 from fourf.devices import Camera
+from fourf.kernels import Pool
 from fourf.nn import errors
 from fourf.nn.readouts.readout import Illumination, Readout, ReadoutSettings
 from fourf.optics import Field, Window
+from fourf.optics.field import Plane
+from fourf.optics.pixels import coincide
 from fourf.settings import Count, Extent, Shape
 
 
@@ -35,10 +38,19 @@ class CameraReadout(Readout[CameraReadoutSettings]):
 
     def features(self, light: Illumination) -> Tensor:
         """The highest count in each pool, as a fraction of the camera's range."""
-        intensity = self.with_camera_noise(self.on_sensor(light)[0], light.wavelength)
+        pooled = light.intensity
+        if not light.pooled:
+            noisy = self.with_camera_noise(self.on_sensor(light)[0], light.wavelength)
+            pooled = Pool(self.settings.pools)(noisy)
         # Clipping and rounding keep the order of pixels, so they can wait until after the maximum.
-        pooled = nn.functional.adaptive_max_pool2d(intensity, self.settings.pools).flatten(1)
-        return self.settings.camera.digitise(pooled / self.saturating_intensity(light.wavelength))
+        full = self.saturating_intensity(light.wavelength)
+        return self.settings.camera.digitise(pooled.flatten(1) / full)
+
+    def pooling(self, light: Tensor, plane: Plane) -> Pool | None:
+        if "rotation" in self.errors or not coincide(plane.grid, self.sensor(plane.grid)):
+            return None
+        pixels = math.prod(plane.grid.shape)
+        return Pool(self.settings.pools, self.grain(len(light), pixels, plane.wavelength, light))
 
     def collected(self, light: Illumination) -> Tensor:
         return self.total_power(light)[:, None].expand(-1, self.settings.classes)

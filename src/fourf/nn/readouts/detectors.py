@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from dataclasses import replace
 from typing import Literal, Self
 
 import pydantic
@@ -16,6 +17,7 @@ from fourf.nn import errors
 from fourf.nn.readouts.readout import Illumination, Readout, ReadoutSettings
 from fourf.optics import Field, Grid, Window
 from fourf.optics.cache import cached
+from fourf.optics.grid import AXES
 from fourf.optics.pixels import overlaps
 from fourf.settings import Length, Positive, Share
 
@@ -72,6 +74,11 @@ def detector_centres(settings: DetectorSettings) -> Tensor:
     return torch.tensor(places, dtype=torch.float64) * settings.spacing
 
 
+@cached
+def _span(settings: DetectorSettings) -> Tensor:
+    return 2 * detector_centres(settings).abs().amax(0) + settings.side
+
+
 class Detectors(Readout[DetectorSettings]):
     """Ideal square photodiodes or, if a camera is named, regions of its sensor."""
 
@@ -91,9 +98,7 @@ class Detectors(Readout[DetectorSettings]):
         return watts.unflatten(1, (-1, self.settings.classes)).sum(1)
 
     def window(self) -> Window:
-        height, width = (
-            2 * detector_centres(self.settings).abs().amax(0) + self.settings.side
-        ).tolist()
+        height, width = _span(self.settings).tolist()
         if "rotation" in self.errors:  # room for the corners, in steps so that kernels recur
             room = math.ceil(10 * min(abs(self.errors["rotation"].item()), 1)) / 10
             height, width = height + room * width, width + room * height
@@ -117,11 +122,17 @@ class Detectors(Readout[DetectorSettings]):
 
     def _means(self, intensity: Tensor, grid: Grid) -> Tensor:
         """The mean intensity on each detector, over all frames."""
-        seen, side = grid.seen_from(errors.slip(self.errors)), self.settings.side
+        seen = grid.seen_from(errors.slip(self.errors))
         down, across = (
-            sent(
-                overlaps(seen.edges(axis), middles - side / 2, middles + side / 2) / side, intensity
-            )
-            for axis, middles in enumerate(detector_centres(self.settings).T)
+            sent(_coverage(self.settings, seen.nominal, axis, seen.slip), intensity)
+            for axis in AXES
         )
-        return ((intensity @ across.T) * down.T).sum(2).mean(1)
+        return ((intensity @ across) * down).sum((1, 2)) / intensity.shape[1]
+
+
+@cached
+def _coverage(settings: DetectorSettings, grid: Grid, axis: int, slip: Tensor | None) -> Tensor:
+    """The share of each detector's side that each cell covers, as [cells, detectors]."""
+    edges, side = replace(grid, slip=slip).edges(axis), settings.side
+    middles = detector_centres(settings)[:, axis]
+    return overlaps(edges, middles - side / 2, middles + side / 2).T / side

@@ -9,18 +9,19 @@ import torch
 from torch import Tensor
 
 from fourf.devices import Camera
+from fourf.kernels import Grain, Pool
 from fourf.kernels.processors import on_host
 from fourf.nn import errors
 from fourf.nn.element import Element
 from fourf.nn.levels import bright_level
 from fourf.optics import Field, Grid, Window
+from fourf.optics.field import Plane
 from fourf.optics.pixels import resample
 from fourf.optics.rotation import rotate
 from fourf.settings import Count, Duration, Settings
 
 IDEAL_EXPOSURE = 1e-4
 """Seconds for which ideal detectors count photons, unless an exposure is given."""
-NOISE_STRIDE = 1009
 CLIPPED_SHARE = 1e-4
 """An automatic exposure lets this share of the pixels saturate."""
 
@@ -32,6 +33,8 @@ class Illumination:
     intensity: Tensor
     grid: Grid
     wavelength: float
+    pooled: bool = False
+    """Whether the readout's own `pooling` has been applied."""
 
     @classmethod
     def of(cls, light: "Field | Illumination") -> "Illumination":
@@ -130,22 +133,33 @@ class Readout(Element[ReadoutSettingsType]):
 
     def on_sensor(self, light: Illumination) -> tuple[Tensor, Grid]:
         """The intensity on the camera's binned pixels or, with no camera, on the samples."""
-        intensity, grid, camera = self.turned(light), light.grid, self.settings.camera
-        if camera is None:
-            return intensity, grid
+        pixels = self.sensor(light.grid)
+        return resample(self.turned(light), light.grid, pixels), pixels
+
+    def sensor(self, grid: Grid) -> Grid:
+        """The pixels that read light on this grid."""
+        if (camera := self.settings.camera) is None:
+            return grid
         pixels = self.region(grid).sampled(camera.pitch * self.settings.binning)
         rows, columns = (max(1, side // self.settings.binning) for side in camera.pixels)
-        pixels = replace(pixels, shape=(min(rows, pixels.shape[0]), min(columns, pixels.shape[1])))
-        return resample(intensity, grid, pixels), pixels
+        return replace(pixels, shape=(min(rows, pixels.shape[0]), min(columns, pixels.shape[1])))
 
-    def with_camera_noise(self, intensity: Tensor, wavelength: float) -> Tensor:
-        """Shot and read noise, as one Gaussian. It carries no gradient."""
+    def grain(self, frames: int, pixels: int, wavelength: float, like: Tensor) -> Grain | None:
+        """The camera's shot and read noise for so many frames, if any is drawn."""
         if self.settings.camera is None or not self.draws_noise:
-            return intensity
+            return None
         shot, read = self.settings.camera.variances(self.settings.binning)
         full = self.saturating_intensity(wavelength)
-        spread = (intensity.detach() * (shot * full)).add_(read * full**2).sqrt_()
-        return spread.mul_(_normals(spread)).add_(intensity)
+        return Grain.drawn(shot * full, read * full**2, frames, pixels, like)
+
+    def with_camera_noise(self, intensity: Tensor, wavelength: float) -> Tensor:
+        frames, (height, width) = math.prod(intensity.shape[:-2]), intensity.shape[-2:]
+        grain = self.grain(frames, height * width, wavelength, intensity)
+        return intensity if grain is None else grain(intensity)
+
+    def pooling(self, light: Tensor, plane: Plane) -> Pool | None:
+        """A step that leaves only what the scores need of this light, once it is in that plane."""
+        return None
 
     def with_noise_error(self, readings: Tensor) -> Tensor:
         """The `noise` error: Gaussian, as a fraction of the image's mean reading."""
@@ -153,11 +167,3 @@ class Readout(Element[ReadoutSettingsType]):
             return readings
         spread = self.errors["noise"].abs() * readings.detach().mean(-1, keepdim=True)
         return (readings + spread * torch.randn_like(readings)).clamp(min=0)
-
-
-def _normals(like: Tensor) -> Tensor:
-    """Each frame takes its own stretch of one fresh pool: far cheaper than draws of its own."""
-    size, frames = math.prod(like.shape[-2:]), math.prod(like.shape[:-2])
-    stride = min(size, NOISE_STRIDE)
-    pool = torch.randn(size + stride * frames, dtype=like.dtype, device=like.device)
-    return pool.unfold(0, size, stride)[:frames].view(like.shape)

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from fourf.kernels import Mask, Step
+from fourf.kernels import Delay, Mask, Step
 from fourf.nn import errors
 from fourf.nn.patterns import FreePattern, FreePatternSettings, show
 from fourf.nn.stage import Shot, Stage, StageSettings
 from fourf.optics import Grid, Window
 from fourf.optics.field import Plane
-from fourf.optics.pixels import resample
+from fourf.optics.pixels import coincide, resample
 from fourf.optics.rotation import rotate_mask
 
 
@@ -25,7 +25,25 @@ class Layer(FreePattern, Stage[LayerSettings]):
     Settings = LayerSettings
 
     def steps(self, plane: Plane, shot: Shot) -> tuple[list[Step], Grid]:
-        return [Mask(self.transmission(plane))], replace(plane.grid, pixelated=True)
+        phase = self.pattern()[1] if self._is_plain(plane) else None
+        step = Mask(self.transmission(plane)) if phase is None else Delay(phase)
+        return [step], replace(plane.grid, pixelated=True)
+
+    def _is_plain(self, plane: Plane) -> bool:
+        """Whether each sample meets just the phase of one ideal pixel."""
+        settings = self.settings
+        return (
+            (settings.modulation, settings.device) == ("phase", None)
+            and self.errors.keys() <= set(errors.SHIFTS)
+            and (self.bench is None or self.bench.wavelength == plane.wavelength)
+            and self.get_parameter("phase").dtype == plane.dtype.to_real()
+            and coincide(self._cells, plane.grid)
+        )
+
+    @property
+    def _cells(self) -> Grid:
+        grid, slip = self.settings.grid, errors.slip(self.errors)
+        return grid if slip is None else replace(grid, slip=slip)
 
     def transmission(self, plane: Plane) -> Tensor:
         """The complex transmission on the plane's grid."""
@@ -43,4 +61,4 @@ class Layer(FreePattern, Stage[LayerSettings]):
 
     def window(self, following: Window | None) -> Window:
         # The light is delivered onto the shifted pixels, so a shift blurs nothing.
-        return replace(self.settings.grid, slip=errors.slip(self.errors)).window()
+        return self._cells.window()

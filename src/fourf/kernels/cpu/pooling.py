@@ -1,0 +1,74 @@
+"""Max pooling of the noisy intensity of packed planes, and its adjoint."""
+
+import math
+
+import numpy as np
+
+from fourf.kernels.cpu.compiling import compiled
+from fourf.kernels.cpu.lanes import LANES, Array, Index, Pack, Reals, cases, count, vectorised
+
+
+@vectorised
+def down_the_columns(
+    planes: Array, best: Array, width: Index, grain: tuple[Array, Index, Reals, Reals]
+) -> None:
+    """For each row of pools, the highest reading in each column (real part) and its row."""
+    (normals, stride, shot, read), height, pools = grain, planes.shape[2], best.shape[1]
+    for image in count(planes.shape[0]):
+        for strip in count(planes.shape[1]):
+            for pool in count(pools):
+                at = (image, pool, strip)
+                best[at] = Pack(Reals.of(-math.inf), Reals.of(0))
+                for row in count(
+                    ((pool + 1) * height + pools - 1) // pools, pool * height // pools
+                ):
+                    for noisy in cases(stride.at_most(1), (0, 1)):
+                        field, held = planes[image, strip, row], best[at]
+                        reading = field.dot(field)
+                        if noisy:
+                            draws = normals.floats(image * stride + row * width + strip * LANES)
+                            reading = reading + draws * (reading * shot + read).sqrt()
+                        lead = held.real - reading  # NaN is no lead, so it shows in the result
+                        best[at] = Pack(
+                            held.real.where(lead, reading), held.imag.where(lead, row.reals())
+                        )
+
+
+@compiled
+def along_the_rows(
+    planes: np.ndarray,
+    best: np.ndarray,
+    width: int,
+    maxima: np.ndarray,
+    places: np.ndarray,
+    winners: np.ndarray,
+) -> None:
+    """The highest reading in each pool, its row and column, and the field there."""
+    images, rows, pools = maxima.shape
+    edges = np.arange(pools + 1) * width
+    starts, stops = edges[:-1] // pools, -(-edges[1:] // pools)
+    for image, down, across in np.ndindex(images, rows, pools):
+        column, highest = starts[across], np.float32(-np.inf)
+        for n in range(starts[across], stops[across]):
+            reading = best[image, down, n // LANES, n % LANES]
+            column, highest = (n, reading) if reading > highest else (column, highest)
+        strip, lane = divmod(column, LANES)
+        row = int(best[image, down, strip, LANES + lane])
+        maxima[image, down, across] = best[image, down, strip, lane]
+        places[image, down, across, 0], places[image, down, across, 1] = row, column
+        winners[image, down, across] = complex(
+            planes[image, strip, row, lane], planes[image, strip, row, LANES + lane]
+        )
+
+
+@compiled
+def scatter(
+    incoming: np.ndarray, places: np.ndarray, winners: np.ndarray, planes: np.ndarray
+) -> None:
+    """Add the gradient of each maximum to the sample that won."""
+    for image, down, across in np.ndindex(incoming.shape):
+        row = places[image, down, across, 0]
+        strip, lane = divmod(places[image, down, across, 1], LANES)
+        change = 2 * incoming[image, down, across] * winners[image, down, across]
+        planes[image, strip, row, lane] += change.real
+        planes[image, strip, row, LANES + lane] += change.imag
