@@ -101,10 +101,7 @@ class Grain:
     @classmethod
     def drawn(cls, shot: float, read: float, frames: int, size: int, like: Tensor) -> "Grain":
         stride = min(size, 1009)
-        # The kernels read sixteen at a time, past the end of a row.
-        normals = torch.randn(
-            size + stride * frames + 16, dtype=like.real.dtype, device=like.device
-        )
+        normals = torch.randn(size + stride * frames, dtype=like.real.dtype, device=like.device)
         return cls(shot, read, normals, stride)
 
     def __call__(self, intensity: Tensor) -> Tensor:

@@ -33,12 +33,12 @@ class Intensity(Ending):
     dtype, steps, needs_the_field = torch.float32, 1, True
 
     def forward(self, planes: np.ndarray, output: np.ndarray, part: slice) -> None:
-        layout.detect(planes, output[part])
+        layout.detect(planes, *layout.flat(output[part]))
 
     def backward(
         self, incoming: np.ndarray, field: np.ndarray | None, planes: np.ndarray, part: slice
     ) -> None:
-        layout.detect_back(incoming[part], field, planes)
+        layout.detect_back(field, planes, *layout.flat(incoming[part]))
 
 
 class Brightest(Ending):

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from llvmlite import ir
@@ -196,9 +196,21 @@ class Array:
         reading, second_cache, data = _LANE(0), _LANE(2), _LANE(1)
         _intrinsic("llvm.prefetch.p0", ir.VoidType(), address, reading, second_cache, data)
 
-    def floats(self, start: Index) -> Reals:
-        """Sixteen floats from anywhere in a flat array."""
-        return replace(self, pointer=_builder.get().gep(self.pointer, [start.value])).part((), 0)
+    def floats(self, start: Index, lanes: Index) -> Reals:
+        """Up to sixteen floats from anywhere in a flat array, and zero in the other lanes."""
+        where = self._masked(start, lanes)
+        return Reals(_intrinsic("llvm.masked.load.v16f32.p0", _VECTOR, *where, _VECTOR(None)))
+
+    def set_floats(self, start: Index, lanes: Index, reals: Reals) -> None:
+        where = self._masked(start, lanes)
+        _intrinsic("llvm.masked.store.v16f32.p0", ir.VoidType(), reals.value, *where)
+
+    def _masked(self, start: Index, lanes: Index) -> tuple[Any, ...]:
+        """An address, its alignment, and which lanes to touch."""
+        builder = _builder.get()
+        address = builder.bitcast(builder.gep(self.pointer, [start.value]), _VECTOR.as_pointer())
+        numbers = _VECTOR([float(lane) for lane in range(LANES)])
+        return address, _LANE(4), builder.fcmp_ordered("<", numbers, lanes.reals().value)
 
     def _inner(self, where: Any) -> Array:
         indices = where if isinstance(where, tuple) else (where,)

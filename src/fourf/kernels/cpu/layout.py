@@ -1,12 +1,12 @@
 """Moving pictures into and out of the packed layout, [images, strips, height, pack]."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
 from fourf.kernels.cpu.compiling import compiled
-from fourf.kernels.cpu.lanes import LANES
+from fourf.kernels.cpu.lanes import LANES, Array, Index, Pack, Reals, count, vectorised
 
 
 def packed_shape(height: int, width: int) -> tuple[int, int, int]:
@@ -14,87 +14,83 @@ def packed_shape(height: int, width: int) -> tuple[int, int, int]:
     return -(-width // LANES), height, 2 * LANES
 
 
-@register_jitable
-def _tiles(shape: tuple[int, int, int]) -> Iterator[tuple[int, int, range, range]]:
-    """Image, strip, rows and lanes of each square tile, so that neither layout thrashes the cache."""
-    images, height, width = shape
-    for image in range(images):
-        for top in range(0, height, LANES):
-            for strip in range(-(-width // LANES)):
-                rows = range(np.uint64(top), np.uint64(min(top + LANES, height)))
-                yield image, strip, rows, range(min(LANES, width - strip * LANES))
-
-
-@compiled
 def pack(pictures: np.ndarray, planes: np.ndarray) -> None:
     """Pack real or complex pictures. Lanes beyond the last column become zero."""
-    if pictures.shape[2] % LANES:
-        for image in range(len(planes)):
-            planes[image, -1].fill(0)
-    for image, strip, rows, lanes in _tiles(pictures.shape):
-        for row in rows:
-            for lane in lanes:
-                value = pictures[image, row, np.uint64(strip * LANES + lane)]
-                planes[image, strip, row, lane] = value.real
-                planes[image, strip, row, LANES + lane] = value.imag
+    kernel = _pack_complex if np.iscomplexobj(pictures) else _pack_real
+    kernel(planes, *flat(pictures))
 
 
-@compiled
 def unpack(planes: np.ndarray, pictures: np.ndarray) -> None:
     """The inverse of `pack`, into complex pictures."""
-    for image, strip, rows, lanes in _tiles(pictures.shape):
-        for row in rows:
-            for lane in lanes:
-                pictures[image, row, np.uint64(strip * LANES + lane)] = complex(
-                    planes[image, strip, row, lane], planes[image, strip, row, LANES + lane]
-                )
+    _unpack(planes, *flat(pictures))
 
 
-@compiled
-def pack_parts(real: np.ndarray, imag: np.ndarray, planes: np.ndarray) -> None:
-    """Pack pictures from their two parts, into planes of zeros."""
-    for image, strip, rows, lanes in _tiles(real.shape):
-        for row in rows:
-            for lane in lanes:
-                column = np.uint64(strip * LANES + lane)
-                planes[image, strip, row, lane] = real[image, row, column]
-                planes[image, strip, row, LANES + lane] = imag[image, row, column]
+def flat(pictures: np.ndarray) -> tuple[np.ndarray, int]:
+    """Pictures as the kernels take them: a row of floats, and their width."""
+    return pictures.reshape(-1).view(np.float32), pictures.shape[-1]
 
 
-@compiled
-def unpack_turning(gradient: np.ndarray, mask: np.ndarray, picture: np.ndarray) -> None:
+def _places(planes: Array, width: Index) -> Iterator[tuple[Any, Index, Index]]:
+    """Each pack, where its samples start in the pictures, and how many it has.
+
+    They come in square tiles, so that neither layout thrashes the cache.
+    """
+    images, strips, height = planes.shape
+    for image in count(images):
+        for tile in count((height + LANES - 1) // LANES):
+            for strip in count(strips):
+                for row in count((tile * LANES + LANES).at_most(height), tile * LANES):
+                    start = (image * height + row) * width + strip * LANES
+                    yield (image, strip, row), start, (width - strip * LANES).at_most(LANES)
+
+
+@vectorised
+def _pack_real(planes: Array, pictures: Array, width: Index) -> None:
+    for at, start, lanes in _places(planes, width):
+        planes[at] = Pack(pictures.floats(start, lanes), Reals.of(0))
+
+
+@vectorised
+def _pack_complex(planes: Array, pictures: Array, width: Index) -> None:
+    for at, start, lanes in _places(planes, width):
+        low, high = (pictures.floats(2 * start + n, 2 * lanes - n) for n in (0, LANES))
+        planes[at] = Pack(*(low.shuffle(high, list(range(n, 2 * LANES, 2))) for n in (0, 1)))
+
+
+@vectorised
+def _unpack(planes: Array, pictures: Array, width: Index) -> None:
+    for at, start, lanes in _places(planes, width):
+        field = planes[at]
+        for n in (0, LANES):
+            order = [(n + lane) // 2 + lane % 2 * LANES for lane in range(LANES)]
+            pictures.set_floats(2 * start + n, 2 * lanes - n, field.real.shuffle(field.imag, order))
+
+
+@vectorised
+def pack_parts(planes: Array, real: Array, imag: Array, width: Index) -> None:
+    for at, start, lanes in _places(planes, width):
+        planes[at] = Pack(real.floats(start, lanes), imag.floats(start, lanes))
+
+
+@vectorised
+def unpack_turning(gradients: Array, masks: Array, pictures: Array, width: Index) -> None:
     """The gradient of a mask's phase, from that of the mask: Im(gradient · mask*)."""
-    for _, strip, rows, lanes in _tiles((1, *picture.shape)):
-        for row in rows:
-            for lane in lanes:
-                picture[row, np.uint64(strip * LANES + lane)] = (
-                    gradient[strip, row, LANES + lane] * mask[strip, row, lane]
-                    - gradient[strip, row, lane] * mask[strip, row, LANES + lane]
-                )
+    for at, start, lanes in _places(masks, width):
+        pictures.set_floats(start, lanes, (gradients[at] * masks[at].conjugate()).imag)
 
 
-@compiled
-def detect(planes: np.ndarray, frames: np.ndarray) -> None:
+@vectorised
+def detect(planes: Array, frames: Array, width: Index) -> None:
     """Unpack the intensity."""
-    for image, strip, rows, lanes in _tiles(frames.shape):
-        for row in rows:
-            for lane in lanes:
-                real, imag = (
-                    planes[image, strip, row, lane],
-                    planes[image, strip, row, LANES + lane],
-                )
-                frames[image, row, np.uint64(strip * LANES + lane)] = real * real + imag * imag
+    for at, start, lanes in _places(planes, width):
+        frames.set_floats(start, lanes, planes[at].dot(planes[at]))
 
 
-@compiled
-def detect_back(frames: np.ndarray, planes: np.ndarray, gradients: np.ndarray) -> None:
+@vectorised
+def detect_back(planes: Array, gradients: Array, frames: Array, width: Index) -> None:
     """The adjoint of `detect`, from the gradients of its frames."""
-    for image, strip, rows, lanes in _tiles(frames.shape):
-        for row in rows:
-            for lane in lanes:
-                weight = np.float32(2) * frames[image, row, np.uint64(strip * LANES + lane)]
-                for part in (lane, LANES + lane):
-                    gradients[image, strip, row, part] = weight * planes[image, strip, row, part]
+    for at, start, lanes in _places(planes, width):
+        gradients[at] = planes[at] * (frames.floats(start, lanes) * 2)
 
 
 @compiled

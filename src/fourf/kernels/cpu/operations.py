@@ -99,12 +99,12 @@ class Retard(Multiply):
     """A mask that is given by its phase, which spares autograd the sines and cosines."""
 
     def _fill(self, values: Tensor) -> None:
-        phases = as_array(values)[None]
-        layout.pack_parts(np.cos(phases), np.sin(phases), self.mask[None])
+        phases, width = layout.flat(as_array(values))
+        layout.pack_parts(self.mask[None], np.cos(phases), np.sin(phases), width)
 
     def gradient(self, total: np.ndarray) -> Tensor:
         picture = np.empty(self.source, np.float32)
-        layout.unpack_turning(total, self.mask, picture)
+        layout.unpack_turning(total[None], self.mask[None], *layout.flat(picture))
         return torch.from_numpy(picture)
 
 

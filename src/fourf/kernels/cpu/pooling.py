@@ -26,7 +26,8 @@ def down_the_columns(
                         field, held = planes[image, strip, row], best[at]
                         reading = field.dot(field)
                         if noisy:
-                            draws = normals.floats(image * stride + row * width + strip * LANES)
+                            start = image * stride + row * width + strip * LANES
+                            draws = normals.floats(start, width - strip * LANES)
                             reading = reading + draws * (reading * shot + read).sqrt()
                         lead = held.real - reading  # NaN is no lead, so it shows in the result
                         best[at] = Pack(

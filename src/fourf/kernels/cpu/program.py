@@ -65,11 +65,7 @@ class Program:
         """Gradients of the field and of each operation's tensor, where they are wanted."""
         pictures, incoming = as_array(field), as_array(gradient)
         kept, self.tape = self.tape, None  # a second backward pass computes the fields again
-        result = (
-            torch.empty_like(field, dtype=torch.complex64).contiguous()
-            if self.field_trains
-            else None
-        )
+        result = field.new_empty(field.shape, dtype=torch.complex64) if self.field_trains else None
         trained = [n for n, operation in enumerate(self.operations) if operation.trains]
 
         def work(share: range, spreads: bool = False) -> Tape:
