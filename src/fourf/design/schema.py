@@ -13,7 +13,7 @@ from fourf.nn.encoder import InputSettings
 from fourf.nn.errors import ERRORS, error_size
 from fourf.nn.readouts.readout import Readout, ReadoutSettings
 from fourf.nn.stage import StageList
-from fourf.settings import Fraction, NotNegative, Positive, Settings
+from fourf.settings import Angle, Fraction, NotNegative, Positive, Settings
 
 FORMAT = 1
 
@@ -62,6 +62,17 @@ class Task(Settings):
     """The loss grows while the efficiency is below this."""
 
 
+class Augment(Settings):
+    """The most that a training image is changed by."""
+
+    shift: Annotated[int, Strict(), Field(ge=0, le=1000)] = 0
+    """In the image's own pixels."""
+    mirror: pydantic.StrictBool = False
+    """Left to right."""
+    rotation: Annotated[Angle, Field(ge=0)] = 0.0
+    zoom: Annotated[Fraction, Field(lt=1)] = 0.0
+
+
 class Training(Settings):
     steps: Annotated[int, Strict(), Field(ge=1, le=10**8)] = 1000
     batch: Annotated[int, Strict(), Field(ge=1, le=2**16)] = 64
@@ -75,6 +86,7 @@ class Training(Settings):
     seed: Annotated[int, Strict(), Field(ge=0, lt=2**63)] = 0
     errors: dict[str, Ranges] = Field(default_factory=dict)
     """Errors that each step draws evenly within ± a size, by an element's kind or name."""
+    augment: Augment | None = None
 
 
 class Design(Settings):

@@ -10,10 +10,11 @@ from torch import Tensor
 from fourf.data import Split
 from fourf.design.schema import Training
 from fourf.kernels.processors import generator
+from fourf.training.augmentation import augmented
 from fourf.training.team import Team
 
 RESIDENT_BYTES = 2**30
-ORDER, NOISE = 1, 2
+ORDER, NOISE, AUGMENTATION = 1, 2, 3
 """Streams of random numbers. Errors have stream 0."""
 
 
@@ -29,9 +30,13 @@ def batches(
         indices = batch_indices(recipe.seed, step, recipe.batch, len(split))
         if kept:
             indices = indices.to(device, non_blocking=True)
-            return kept[0][indices], kept[1][indices]
-        images, labels = split.batch(indices)
-        return images.to(device, non_blocking=True), labels.to(device, non_blocking=True)
+            images, labels = (whole[indices] for whole in kept)
+        else:
+            images, labels = (part.to(device, non_blocking=True) for part in split.batch(indices))
+        if recipe.augment is not None:
+            random = np.random.default_rng([recipe.seed, AUGMENTATION, step])
+            images = augmented(images, recipe.augment, random)
+        return images, labels
 
     return batch_at
 

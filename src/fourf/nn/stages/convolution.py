@@ -1,7 +1,7 @@
 """The 4f stage of the ODCNN: many small kernels in one Fourier mask."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import pydantic
 import torch
@@ -40,11 +40,11 @@ class ConvolutionSettings(FourierPlaneSettings):
         return math.ceil(self.kernels / columns), columns
 
 
-class Convolution(FourierPlane[ConvolutionSettings]):
+class Convolution(FourierPlane[Any]):
     """A Fourier mask whose point-spread function is many small kernels, side by side."""
 
     kind = "convolution"
-    Settings = ConvolutionSettings
+    Settings: ClassVar[type[Any]] = ConvolutionSettings
 
     def setup(self) -> None:
         count, size = self.settings.kernels, self.settings.kernel_size
@@ -60,7 +60,9 @@ class Convolution(FourierPlane[ConvolutionSettings]):
             "the mask depends on the wavelength: send light through first"
         )
         settings, (rows, columns) = self.settings, self.settings.tiles
-        tiles = nn.functional.pad(self.kernels, (0, 0, 0, 0, 0, rows * columns - settings.kernels))
+        tiles = nn.functional.pad(
+            self.weights(), (0, 0, 0, 0, 0, rows * columns - settings.kernels)
+        )
         sheet = tiles.unflatten(0, (rows, columns)).transpose(1, 2).flatten(2).flatten(0, 1)
         sheet = sheet.to(sheet.dtype.to_complex())
         down, across = (
@@ -70,8 +72,15 @@ class Convolution(FourierPlane[ConvolutionSettings]):
         phase = torch.atan2(spectrum.imag.contiguous(), spectrum.real.contiguous())
         if settings.modulation == "phase":
             return None, phase
-        amplitude = spectrum.abs()
-        return amplitude / amplitude.max().clamp(min=1e-30), phase
+        return self.passive(spectrum.abs()), phase
+
+    def weights(self) -> Tensor:
+        """The kernels that the mask is made for, as [kernels, size, size]."""
+        return self.kernels
+
+    def passive(self, amplitude: Tensor) -> Tensor:
+        """The amplitude of the kernels' spectrum, brought to 1 or less."""
+        return amplitude / amplitude.max().clamp(min=1e-30)
 
 
 @cached
