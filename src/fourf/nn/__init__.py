@@ -10,6 +10,7 @@ from fourf.nn.stages.binary_filter import BinaryFilter
 from fourf.nn.stages.caesium_cell import CaesiumCell
 from fourf.nn.stages.camera_curve import CameraCurve
 from fourf.nn.stages.convolution import Convolution
+from fourf.nn.stages.electronic_network import ElectronicNetwork
 from fourf.nn.stages.filter import Filter
 from fourf.nn.stages.free_space import FreeSpace
 from fourf.nn.stages.iris import Iris
@@ -32,6 +33,7 @@ __all__ = [
     "CameraReadout",
     "Convolution",
     "Detectors",
+    "ElectronicNetwork",
     "Encoder",
     "Filter",
     "FreeSpace",
