@@ -1,0 +1,45 @@
+"""What lets several commands work through one set of runs, each taking those that are free."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import filelock
+
+from fourf.exceptions import FourfError
+from fourf.runs import Run, open_run
+from fourf.runs.format import CHECKPOINT, WEIGHTS
+from fourf.training.loop import Observer
+
+Watch = Callable[[str], contextlib.AbstractContextManager[Observer]]
+"""Is given a run's title, and gives the observer of its training."""
+
+
+def unwatched(title: str) -> contextlib.AbstractContextManager[Observer]:
+    return contextlib.nullcontext(Observer())
+
+
+@contextlib.contextmanager
+def claimed(run: Path) -> Iterator[bool]:
+    """Whether this run was free, and is now ours. A claim ends with its process, however."""
+    lock = filelock.FileLock(run.with_name(f".{run.name}.claim"))
+    try:
+        with contextlib.suppress(filelock.Timeout):
+            lock.acquire(blocking=False)
+        yield lock.is_locked
+    finally:
+        lock.release()
+
+
+def saved_run(folder: Path) -> Run | None:
+    saved = any((folder / name).is_file() for name in (CHECKPOINT, WEIGHTS))
+    return open_run(folder) if saved else None
+
+
+def refuse_torchrun(command: str) -> None:
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and "TORCHELASTIC_RUN_ID" in os.environ:
+        raise FourfError(
+            f"{command} does not run under torchrun; start it several times on one --out, "
+            "each with its own --device"
+        )
