@@ -1,0 +1,84 @@
+"""The `fourf reproduce` command."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import fourf
+from fourf.cli import show
+from fourf.cli.options import Device, Json, Oversample
+from fourf.cli.sweep import titled_bars
+
+if TYPE_CHECKING:
+    from fourf.workflows.reproduction import Reproduction, Result
+
+
+def reproduce(
+    paper: Annotated[str, typer.Argument(metavar="ocnn|odcnn")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Holds a run for each row.")] = Path(
+        "runs", "papers"
+    ),
+    quick: Annotated[bool, typer.Option("--quick", help="Train every row only briefly.")] = False,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A row, a pattern like 'd2nn-*', a group or a claim."),
+    ] = None,
+    no_training: Annotated[
+        bool, typer.Option("--no-training", help="Only print what is finished.")
+    ] = False,
+    oversample: Oversample = 1,
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Train a paper's networks by its recipe, and print its figures beside ours."""
+    done = fourf.reproduce(
+        paper,
+        out,
+        quick=quick,
+        only=only or (),
+        training=not no_training,
+        oversample=oversample,
+        device=device,
+        watch=titled_bars("the same command goes on"),
+    )
+    show.result(done, as_json, _show)
+
+
+def _show(done: "Reproduction") -> None:
+    typer.echo(f"{done.title}\n\nSimulated, on the test split, at oversample {done.oversample}:")
+    head = ("row", "group", "paper, %", "ours, %", "gap", "efficiency", "steps", "")
+    show.table([head, *map(_cells, done.rows)])
+    if done.claims:
+        typer.echo("\nClaims, on the validation split, in % ± one standard error:")
+    for claim in done.claims:
+        typer.echo(f"\n{claim.statement} ({claim.name}): {claim.outcome}")
+        show.table(
+            [
+                (
+                    f"  {arm.label}",
+                    f"{100 * arm.accuracy:.2f} ± {100 * arm.error:.2f}",
+                    f"{arm.steps} steps, {arm.seeds} seed{'s' * (arm.seeds > 1)}",
+                )
+                for arm in claim.arms
+            ]
+        )
+
+
+def _cells(row: "Result") -> tuple[str, ...]:
+    notes = ["shorter run"] * row.shorter + ["not all-optical"] * (row.all_optical is False)
+    if row.step < row.steps:
+        notes.append(f"at step {row.step}" if row.step else "not started")
+    elif row.accuracy is None:
+        notes.append("validation only")
+    paper, ours = row.published, row.accuracy
+    return (
+        row.name,
+        row.group,
+        "" if paper is None else f"{100 * paper:.2f}",
+        "" if ours is None else f"{100 * ours:.2f}",
+        "" if paper is None or ours is None else f"{100 * (ours - paper):+.2f}",
+        "" if row.efficiency is None else show.percent(row.efficiency),
+        str(row.steps),
+        ", ".join(notes),
+    )

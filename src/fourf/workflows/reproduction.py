@@ -1,0 +1,183 @@
+"""A paper's results, trained by its own recipe and set beside its figures."""
+
+import contextlib
+import functools
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+
+from fourf.analysis.evaluation import checked_oversample, evaluate
+from fourf.data import load_data
+from fourf.design.files import fingerprint
+from fourf.design.schema import Design
+from fourf.exceptions import FourfError
+from fourf.kernels.processors import DeviceName, processor
+from fourf.runs import Run
+from fourf.runs.files import write_atomically
+from fourf.runs.format import WEIGHTS
+from fourf.settings import Settings
+from fourf.training.sharing import Watch, claimed, refuse_torchrun, saved_run, unwatched
+from fourf.training.starting import train
+from fourf.workflows.papers import Paper, Row, read_paper
+from fourf.workflows.verdicts import Reading, Verdict, judge
+
+OUT = Path("runs", "papers")
+
+
+@dataclass(frozen=True)
+class Result:
+    """A row's simulated figures, as fractions. Ours are None until its run has finished."""
+
+    name: str
+    group: str
+    data: str
+    run: str
+    step: int
+    steps: int
+    shorter: bool
+    """Whether it trains on fewer images than the paper does."""
+    published: float | None
+    accuracy: float | None = None
+    """On the test split, which a row that only serves a claim never reads."""
+    efficiency: float | None = None
+    all_optical: bool | None = None
+    validation_accuracy: float | None = None
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    title: str
+    oversample: int
+    rows: list[Result]
+    claims: list[Verdict]
+
+
+class _Tested(Settings):
+    """Kept in the run, so that the table is printed again at once."""
+
+    format: int = 1
+    weights_sha256: str
+    accuracy: float
+    efficiency: float
+    all_optical: bool
+
+
+def reproduce(
+    paper: str | Paper,
+    out: str | os.PathLike[str] = OUT,
+    *,
+    quick: bool = False,
+    only: Sequence[str] = (),
+    training: bool = True,
+    oversample: int = 1,
+    device: DeviceName = None,
+    watch: Watch = unwatched,
+) -> Reproduction:
+    """Train the rows of ``"ocnn"`` or ``"odcnn"`` that are unfinished, and give the figures.
+
+    Each row is a run in `out`, or with `quick` a short one in its folder ``quick``. A row that
+    another command is training is left to it. Without `training`, only what is finished is scored.
+    """
+    refuse_torchrun("reproduce")
+    paper = read_paper(paper) if isinstance(paper, str) else paper
+    folder, device = Path(out, "quick" if quick else ""), processor(device)
+    rows = paper.chosen([only] if isinstance(only, str) else only)
+    designs = {row.name: paper.design(row, quick) for row in rows}
+    checked_oversample(oversample)
+    unfinished = [name for name in designs if not _is_finished(folder / name, designs[name])]
+    validation_images = functools.cache(lambda data: len(load_data(data).validation))
+    if training:
+        for name in unfinished:  # missing data is found now, and not hours later
+            validation_images(designs[name].data)
+        for number, name in enumerate(unfinished, 1):
+            title = f"{name} ({number} of {len(unfinished)} to train)"
+            _train_if_free(designs[name], folder / name, device, watch, title)
+    results = [
+        _result(paper, row, designs[row.name], folder / row.name, oversample, device)
+        for row in rows
+    ]
+    readings = {
+        row.name: Reading(row.validation_accuracy, validation_images(row.data), row.steps)
+        for row in results
+        if row.validation_accuracy is not None
+    }
+    claims = [judge(each, readings) for each in paper.claims if designs.keys() >= set(each.rows)]
+    return Reproduction(paper.title, oversample, results, claims)
+
+
+def _own_run(folder: Path, design: Design) -> Run | None:
+    run = saved_run(folder)
+    if run and fingerprint(run.design.table()) != fingerprint(design.table()):
+        raise FourfError(
+            f"{folder} holds a run of another design than this row's; move it, or choose "
+            "another --out"
+        )
+    return run
+
+
+def _is_finished(folder: Path, design: Design) -> bool:
+    run = _own_run(folder, design)
+    return run is not None and run.finished
+
+
+def _train_if_free(
+    design: Design, folder: Path, device: DeviceName, watch: Watch, title: str
+) -> None:
+    with claimed(folder) as ours:
+        if not ours or _is_finished(folder, design):
+            return
+        with watch(title) as observer:
+            try:
+                train(design, folder, resume=True, device=device, observer=observer)
+            except FourfError as error:
+                if not isinstance(error.__context__, filelock.Timeout):  # `fourf train` has it
+                    raise FourfError(f"{folder.name}: {error}") from None
+                observer.warned(f"{folder} is left to the command that is training it")
+            if observer.stop:
+                raise KeyboardInterrupt
+
+
+def _result(
+    paper: Paper, row: Row, design: Design, folder: Path, oversample: int, device: DeviceName
+) -> Result:
+    run, recipe, figures = _own_run(folder, design), design.training, {}
+    if run and run.finished:
+        if row.tested:
+            tested = _tested(run, oversample, device)
+            figures = tested.model_dump(include={"accuracy", "efficiency", "all_optical"})
+        figures["validation_accuracy"] = run.progress.history[-1].validation_accuracy
+    return Result(
+        name=row.name,
+        group=row.group,
+        data=design.data,
+        run=str(folder),
+        step=run.progress.step if run else 0,
+        steps=recipe.steps,
+        shorter=recipe.steps * recipe.batch < paper.images,
+        published=row.published,
+        **figures,
+    )
+
+
+def _tested(run: Run, oversample: int, device: DeviceName) -> _Tested:
+    path = run.folder / f"test-oversample-{oversample}.json"
+    digest = hashlib.sha256((run.folder / WEIGHTS).read_bytes()).hexdigest()
+    with contextlib.suppress(OSError, ValueError):
+        if (kept := _Tested.model_validate_json(path.read_bytes())).weights_sha256 == digest:
+            return kept
+    figures = evaluate(run, oversample=oversample, device=device)
+    tested = _Tested(
+        weights_sha256=digest,
+        accuracy=figures.accuracy,
+        efficiency=figures.efficiency,
+        all_optical=figures.all_optical,
+    )
+    # A folder that cannot be written can still be shown.
+    with contextlib.suppress(OSError, FourfError), claimed(run.folder) as ours:
+        if ours:
+            write_atomically(path, tested.model_dump_json(indent=2).encode())
+    return tested
