@@ -134,6 +134,13 @@ def test_a_lagging_trial_is_pruned_and_never_the_best(tmp_path, monkeypatch):
     assert len(done.ranking) == 4
 
 
+def test_the_order_of_the_keys_does_not_matter_on_resuming(tmp_path):
+    gains = {"readout.gain": "5..9"}
+    sweep(tmp_path, {**RATES, **gains}, trials=1)
+    sweep(tmp_path, {**gains, **RATES}, trials=2, resume=True)
+    assert [5 <= float(row["readout.gain"]) <= 9 for row in table(tmp_path)] == [True, True]
+
+
 def test_a_sweep_grows_but_is_never_overwritten_or_changed(tmp_path):
     first = sweep(tmp_path, trials=1).trials
     with pytest.raises(fourf.FourfError, match="continue it with --resume"):

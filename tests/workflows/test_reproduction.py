@@ -28,8 +28,9 @@ PAPER = Paper(
 def watching(trained, meanwhile=lambda: None):
     @contextlib.contextmanager
     def watch(title):
-        trained.append(title.split()[0])
-        meanwhile()
+        if "to train" in title:
+            trained.append(title.split()[0])
+            meanwhile()
         yield Observer()
 
     return watch

@@ -63,6 +63,8 @@ def _show(done: "Reproduction") -> None:
                 for arm in claim.arms
             ]
         )
+    if done.quick:
+        typer.echo("\nThese quick runs are too short to confirm or refute the paper.")
 
 
 def _cells(row: "Result") -> tuple[str, ...]:

@@ -25,7 +25,9 @@ def planned(
     stored: Plan | None,
 ) -> Plan:
     """The options that are not given are those of the stored plan, or else the defaults."""
-    space = stored.vary if stored and not vary else read_space(vary or {}, design)
+    space = read_space(vary or {}, design)
+    if stored and space in ({}, stored.vary):
+        space = stored.vary  # in its first order, which the draws follow
     table = {**(dict(stored) if stored else {}), **options, "design": design.table(), "vary": space}
     sampler = table.setdefault("sampler", "random")
     seeds = table.setdefault("seeds", 1)

@@ -76,10 +76,10 @@ def sweep(
             raise FourfError(
                 f"{folder} exists already; continue it with --resume, or choose another --out"
             )
-        source = design or (stored and stored.design)
+        source = design or (stored.design if stored else None)
         if source is None:
             raise FourfError(f"{folder} holds no sweep; name a design to start one, like odcnn")
-        plan = planned(read_design(source, changes), vary, options, stored and stored.plan)
+        plan = planned(read_design(source, changes), vary, options, stored.plan if stored else None)
         if stored:
             refuse_another_plan(plan, stored.plan, folder)
         return Study(plan=plan, trials=stored.trials if stored else ())

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,6 +51,7 @@ class Result:
 @dataclass(frozen=True)
 class Reproduction:
     title: str
+    quick: bool
     oversample: int
     rows: list[Result]
     claims: list[Verdict]
@@ -96,17 +97,15 @@ def reproduce(
         for number, name in enumerate(unfinished, 1):
             title = f"{name} ({number} of {len(unfinished)} to train)"
             _train_if_free(designs[name], folder / name, device, watch, title)
-    results = [
-        _result(paper, row, designs[row.name], folder / row.name, oversample, device)
-        for row in rows
-    ]
+    test = functools.partial(_tested, oversample=oversample, device=device, watch=watch)
+    results = [_result(paper, row, designs[row.name], folder / row.name, test) for row in rows]
     readings = {
         row.name: Reading(row.validation_accuracy, validation_images(row.data), row.steps)
         for row in results
         if row.validation_accuracy is not None
     }
     claims = [judge(each, readings) for each in paper.claims if designs.keys() >= set(each.rows)]
-    return Reproduction(paper.title, oversample, results, claims)
+    return Reproduction(paper.title, quick, oversample, results, claims)
 
 
 def _own_run(folder: Path, design: Design) -> Run | None:
@@ -142,13 +141,12 @@ def _train_if_free(
 
 
 def _result(
-    paper: Paper, row: Row, design: Design, folder: Path, oversample: int, device: DeviceName
+    paper: Paper, row: Row, design: Design, folder: Path, test: Callable[[Run], _Tested]
 ) -> Result:
     run, recipe, figures = _own_run(folder, design), design.training, {}
     if run and run.finished:
         if row.tested:
-            tested = _tested(run, oversample, device)
-            figures = tested.model_dump(include={"accuracy", "efficiency", "all_optical"})
+            figures = test(run).model_dump(include={"accuracy", "efficiency", "all_optical"})
         figures["validation_accuracy"] = run.progress.history[-1].validation_accuracy
     return Result(
         name=row.name,
@@ -163,13 +161,14 @@ def _result(
     )
 
 
-def _tested(run: Run, oversample: int, device: DeviceName) -> _Tested:
+def _tested(run: Run, oversample: int, device: DeviceName, watch: Watch) -> _Tested:
     path = run.folder / f"test-oversample-{oversample}.json"
     digest = hashlib.sha256((run.folder / WEIGHTS).read_bytes()).hexdigest()
     with contextlib.suppress(OSError, ValueError):
         if (kept := _Tested.model_validate_json(path.read_bytes())).weights_sha256 == digest:
             return kept
-    figures = evaluate(run, oversample=oversample, device=device)
+    with watch(f"scoring {run.folder.name}"):
+        figures = evaluate(run, oversample=oversample, device=device)
     tested = _Tested(
         weights_sha256=digest,
         accuracy=figures.accuracy,
