@@ -10,6 +10,8 @@ import fourf
 from fourf.cli import show
 from fourf.cli.lab import lab
 from fourf.cli.options import Data, Design, Device, Json, Oversample, Plot, Run, Set
+from fourf.cli.reproduce import reproduce
+from fourf.cli.sweep import sweep
 from fourf.design.overrides import parse_assignments
 
 app = typer.Typer(
@@ -190,3 +192,7 @@ def tolerance(
     show.result(study, as_json, show.tolerance)
     if plot is not None:
         fourf.plot_tolerance(study, plot)
+
+
+app.command()(sweep)
+app.command()(reproduce)

@@ -11,6 +11,7 @@ from fourf.nn.stages.caesium_cell import CaesiumCell
 from fourf.nn.stages.camera_curve import CameraCurve
 from fourf.nn.stages.convolution import Convolution
 from fourf.nn.stages.edge_filters import EdgeFilters
+from fourf.nn.stages.electronic_network import ElectronicNetwork
 from fourf.nn.stages.filter import Filter
 from fourf.nn.stages.free_space import FreeSpace
 from fourf.nn.stages.iris import Iris
@@ -34,6 +35,7 @@ __all__ = [
     "Convolution",
     "Detectors",
     "EdgeFilters",
+    "ElectronicNetwork",
     "Encoder",
     "Filter",
     "FreeSpace",
