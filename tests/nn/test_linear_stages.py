@@ -49,6 +49,22 @@ def test_a_complex_filter_convolves_the_image_with_each_kernel(mismatch):
     assert stage.pattern()[0].max() == 1
 
 
+def test_edge_filters_convolve_with_equal_kernels_whose_sum_is_the_glow(mismatch):
+    stage, image = nn.EdgeFilters(glow=0.4, clip=10, **CONVOLUTION), torch.rand(1, 10, 10)
+    out, weights = stage(Field(image, 8e-6, 532e-9)).data[0].flip(0, 1), stage.weights()
+    maps = functional.conv2d(image[None] + 0j, weights.flip(1, 2)[:, None], padding=4)[0]
+    expected = maps.reshape(2, 2, 16, 16).transpose(1, 2).reshape(32, 32) / (10 * 2)
+    assert mismatch(out.abs(), expected.abs()) < 1e-3
+    assert weights.sum((1, 2)).abs().tolist() == pytest.approx([0.4] * 4, rel=1e-5)
+    assert weights.flatten(1).std(1, correction=0).tolist() == pytest.approx([1 / 3] * 4, rel=1e-5)
+
+
+def test_edge_filters_stay_passive_however_they_clip():
+    stage = nn.EdgeFilters(clip=0.5, **CONVOLUTION)
+    assert stage(light := flat(10)).power < light.power
+    assert stage.pattern()[0].max() == 1
+
+
 def test_a_phase_only_filter_keeps_the_light_and_resembles_the_kernels():
     settings = CONVOLUTION | {"window": "2 mm"}
     exact, phase_only = (
