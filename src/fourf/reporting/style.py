@@ -1,10 +1,13 @@
 """The look of a figure in a paper."""
 
 import contextlib
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from matplotlib import cycler, style
+from matplotlib.artist import Artist
+from matplotlib.figure import Figure
 
 COLUMN, PAGE = 3.4, 7.0
 """Inches: one column of a journal, and both."""
@@ -15,6 +18,7 @@ COLOURS = (
 """From Okabe and Ito's and Tol's palettes, which are meant for colour-blind readers too."""
 DASHES, MARKERS = ("-", "--", "-.", ":"), "osD^"
 GREY = "#808080"
+LEGEND_COLUMNS = 4
 
 SETTINGS: dict[Any, Any] = {
     "font.size": 8,
@@ -51,3 +55,14 @@ def look(number: int) -> dict[str, Any]:
     lap, colour = divmod(number, len(COLOURS))
     marker = MARKERS[(colour + lap) % len(MARKERS)]
     return {"color": COLOURS[colour], "linestyle": DASHES[lap % len(DASHES)], "marker": marker}
+
+
+def legend_height(entries: int) -> float:
+    """The inches that `add_legend` takes."""
+    return 0.1 + 0.15 * math.ceil(entries / LEGEND_COLUMNS)
+
+
+def add_legend(figure: Figure, keys: Sequence[Artist], labels: Sequence[str]) -> None:
+    """Above the panels, where it can hide nothing."""
+    columns = math.ceil(len(keys) / math.ceil(len(keys) / LEGEND_COLUMNS))
+    figure.legend(keys, labels, loc="outside upper center", ncols=columns, columnspacing=1.2)

@@ -1,0 +1,102 @@
+"""Confusion, precision, recall and one-against-rest ROC curves."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from fourf.analysis import intervals
+from fourf.analysis.intervals import Estimate
+from fourf.analysis.outcomes import Outcomes
+
+FALSE_POSITIVE_RATES = np.unique(
+    np.concatenate([np.linspace(0, 1, 101), np.geomspace(1e-5, 1, 151)]).round(9)
+)
+"""Where the curves are sampled, for a linear axis and a logarithmic one. The areas are exact."""
+
+
+@dataclass(frozen=True, eq=False)
+class ClassFigures:
+    """A figure is None where it has no meaning, as the recall of a class with no images."""
+
+    images: int
+    precision: Estimate | None
+    recall: Estimate | None
+    efficiency: float | None
+    auc: Estimate | None
+    roc: np.ndarray | None
+    """The true positive rate at each of `FALSE_POSITIVE_RATES`."""
+
+
+@dataclass(frozen=True, eq=False)
+class ByClass:
+    confusion: np.ndarray
+    """Counts, as [true, predicted]."""
+    classes: list[ClassFigures]
+    auc: Estimate | None
+    roc: np.ndarray | None
+    """Both are means over the classes, each of which counts the same."""
+
+
+def confusion(labels: np.ndarray, predictions: np.ndarray, classes: int) -> np.ndarray:
+    """Counts, as [true, predicted]."""
+    return np.bincount(labels * classes + predictions, minlength=classes**2).reshape(classes, -1)
+
+
+def by_class(outcomes: Outcomes) -> ByClass:
+    """The ROC curves threshold the softmax of the scores. The areas have DeLong's intervals."""
+    labels, scores = outcomes.labels, outcomes.scores
+    counts = confusion(labels, outcomes.predictions, scores.shape[1])
+    normaliser = special.logsumexp(scores.astype(float), axis=1)
+    classes, influence = [], np.zeros(len(labels))
+    for label, (hits, images, named) in enumerate(
+        zip(counts.diagonal().tolist(), counts.sum(1).tolist(), counts.sum(0).tolist(), strict=True)
+    ):
+        members, auc, roc = labels == label, None, None
+        if 0 < images < len(labels):
+            evidence = scores[:, label] - normaliser
+            area, shifts = _area(evidence, members)
+            fewest = min(images, len(labels) - images)
+            auc, roc = intervals.fraction(area, shifts @ shifts, fewest), _curve(evidence, members)
+            influence += shifts
+        classes.append(
+            ClassFigures(
+                images=images,
+                precision=intervals.proportion(hits, named) if named else None,
+                recall=intervals.proportion(hits, images) if images else None,
+                efficiency=float(outcomes.efficiencies[members].mean()) if images else None,
+                auc=auc,
+                roc=roc,
+            )
+        )
+    areas = [each.auc.value for each in classes if each.auc]
+    if not areas:
+        return ByClass(counts, classes, None, None)
+    variance = influence @ influence / len(areas) ** 2
+    auc = intervals.fraction(sum(areas) / len(areas), variance, len(labels))
+    curves = [each.roc for each in classes if each.roc is not None]
+    return ByClass(counts, classes, auc, np.mean(curves, 0))
+
+
+def _area(evidence: np.ndarray, members: np.ndarray) -> tuple[float, np.ndarray]:
+    """The chance that a member outranks another image, and how far each image shifts it."""
+    inside, outside = evidence[members], evidence[~members]
+    beats, beaten = _share_below(inside, outside), 1 - _share_below(outside, inside)
+    area, shifts = float(beats.mean()), np.empty(len(evidence))
+    for group, shares in ((members, beats), (~members, beaten)):
+        shifts[group] = (shares - area) / np.sqrt(len(shares) * max(len(shares) - 1, 1))
+    return area, shifts
+
+
+def _share_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """A tie counts as a half."""
+    ordered = np.sort(others)
+    ranks = ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")
+    return ranks / (2 * len(others))
+
+
+def _curve(evidence: np.ndarray, members: np.ndarray) -> np.ndarray:
+    from sklearn.metrics import roc_curve  # slow to import, and needed only here
+
+    false, true, _ = roc_curve(members, evidence)
+    return np.interp(FALSE_POSITIVE_RATES, false, true)

@@ -1,0 +1,145 @@
+"""Electronic networks on the same encoded input, which show what the optics contribute."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from fourf.data import Dataset, Split
+from fourf.devices import Laser
+from fourf.kernels.processors import seeded
+from fourf.nn import Encoder, pictures
+from fourf.nn.encoder import InputSettings
+
+LARGEST_SIDE = 64
+"""Larger pictures are averaged down to it, which bounds the work."""
+FINEST_SIDE = 128
+"""Of the modulator on which a smoothly enlarged picture is coded, before it is averaged down."""
+HIDDEN = 128
+PENALTIES = (3e-4, 3e-3, 3e-2, 3e-1)
+"""On the squared weights of the linear layer. One is trained for each, and validation chooses."""
+BATCH, EPOCHS, FEWEST_STEPS = 256, 8, 600
+SCALING_IMAGES = 1024
+MOST_KEPT = 2**27
+"""Numbers. A larger training split is encoded anew in each epoch."""
+
+
+@dataclass(frozen=True, eq=False)
+class Control:
+    name: str
+    shape: str
+    """Its layers' widths, such as ``784 × 10``."""
+    right: np.ndarray
+    """Whether it classifies each test image rightly."""
+
+
+def controls(shown: InputSettings, dataset: Dataset) -> list[Control]:
+    """A linear layer and a small perceptron, trained from a fixed seed. Test images tune nothing."""
+    encode, classes = _encoding(shown, dataset), len(dataset.classes)
+    inputs = encode(dataset.train.batch(slice(1))[0]).shape[1]
+    with seeded(0, torch.device("cpu")), torch.enable_grad():
+        rivals = _Rivals(inputs, classes)
+        _train(rivals, encode, dataset.train)
+    chosen = _right(rivals, encode, dataset.validation)[:, :-1].sum(0).argmax()
+    right = _right(rivals, encode, dataset.test).numpy()
+    return [
+        Control("linear layer", f"{inputs} × {classes}", right[:, chosen]),
+        Control("perceptron", f"{inputs} × {HIDDEN} × {classes}", right[:, -1]),
+    ]
+
+
+def control_input(shown: InputSettings, dataset: Dataset) -> tuple[InputSettings, tuple[int, int]]:
+    """An ideal modulator with the same code, and the pixels to which its field is averaged.
+
+    They are no more than the images or the bench have. Runs that share these share their controls.
+    """
+    image = torch.zeros(1, *dataset.image_shape)
+    height, width = (pictures.tiled(image) if shown.colour == "tiles" else image).shape[-2:]
+    room = min(shown.pixels[0] / height, shown.pixels[1] / width)
+    zoom = min(1, room, LARGEST_SIDE / max(height, width))
+    # A picture that is enlarged smoothly and then made binary keeps some grey in its outlines.
+    finer = min(room, FINEST_SIDE / max(height, width)) / zoom if shown.enlarge == "linear" else 1
+    rows, columns = (max(round(side * zoom), 1) for side in (height, width))
+    pixels = tuple(side * min(int(finer), 4) for side in (rows, columns))
+    ideal = {"pixels": pixels, "pitch": 1e-5, "offset": (0.0, 0.0), "device": None}
+    return shown.model_copy(update=ideal), (rows, columns)
+
+
+class _Rivals(nn.Module):
+    """Every linear layer and last the perceptron, side by side so that they share their batches."""
+
+    def __init__(self, inputs: int, classes: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(inputs, len(PENALTIES) * classes)
+        self.perceptron = nn.Sequential(
+            nn.Linear(inputs, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, classes)
+        )
+        for parameter in self.linear.parameters():
+            nn.init.zeros_(parameter)
+
+    def forward(self, features: Tensor) -> Tensor:
+        """Scores, as [batch, rivals, classes]."""
+        linear = self.linear(features).unflatten(1, (len(PENALTIES), -1))
+        return torch.cat([linear, self.perceptron(features)[:, None]], 1)
+
+    def penalty(self) -> Tensor:
+        squares = self.linear.weight.view(len(PENALTIES), -1).square().sum(1)
+        return squares @ squares.new_tensor(PENALTIES) / 2
+
+
+def _encoding(shown: InputSettings, dataset: Dataset) -> Callable[[Tensor], Tensor]:
+    """Images → the field behind an ideal modulator as real numbers, centred and of unit spread."""
+    ideal, pixels = control_input(shown, dataset)
+    encoder = Encoder(ideal, laser=Laser.read({"wavelength": "532 nm"})).float()
+    planes = [encoder.plane(1, mode) for mode in range(len(encoder.wavelengths))]
+
+    def field(images: Tensor) -> Tensor:
+        modes = [encoder.light(images, plane, mode) for mode, plane in enumerate(planes)]
+        parts = [p for u in modes for p in ((u.real, u.imag) if u.is_complex() else (u,))]
+        return torch.cat([pictures.fitted(p, pixels, False) for p in parts], 1).flatten(1)
+
+    count = len(dataset.train)
+    sample = field(dataset.train.batch(torch.arange(0, count, -(-count // SCALING_IMAGES)))[0])
+    centre = sample.mean(0)
+    spread = (sample - centre).square().mean().sqrt().item() or 1.0
+    return lambda images: (field(images) - centre).div_(spread)
+
+
+def _encoded(encode: Callable[[Tensor], Tensor], split: Split) -> Iterator[Tensor]:
+    for start in range(0, len(split), BATCH):
+        yield encode(split.batch(slice(start, start + BATCH))[0])
+
+
+def _train(rivals: _Rivals, encode: Callable[[Tensor], Tensor], split: Split) -> None:
+    batch = min(BATCH, len(split))
+    each_epoch = len(split) // batch
+    steps = max(EPOCHS * each_epoch, FEWEST_STEPS)
+    optimiser = torch.optim.Adam(rivals.parameters(), fused=True)
+    inputs, kept = rivals.linear.in_features, None
+    if len(split) * inputs <= MOST_KEPT:
+        kept = torch.cat([features.half() for features in _encoded(encode, split)])
+    for step in range(steps):
+        if step % each_epoch == 0:
+            order = torch.randperm(len(split)).split(batch)
+        index = order[step % each_epoch]
+        features = encode(split.batch(index)[0]) if kept is None else kept[index].float()
+        scores = rivals(features).transpose(1, 2)
+        targets = split.labels[index, None].expand(-1, scores.shape[2])
+        loss = functional.cross_entropy(scores, targets, reduction="sum") / batch + rivals.penalty()
+        # A step moves a score by about the rate times the root of the number of inputs.
+        rate = 0.2 / math.sqrt(inputs)
+        optimiser.param_groups[0]["lr"] = rate * math.cos(math.pi / 2 * step / steps) ** 2
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+
+
+@torch.no_grad()
+def _right(rivals: _Rivals, encode: Callable[[Tensor], Tensor], split: Split) -> Tensor:
+    """[images, rivals]."""
+    predictions = torch.cat([rivals(features).argmax(2) for features in _encoded(encode, split)])
+    return predictions == split.labels[:, None]

@@ -1,0 +1,64 @@
+"""95 % confidence intervals, for the chance in the choice of test images."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+Z = float(special.ndtri(0.975))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value, and the ends of its 95 % interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Lead(Estimate):
+    """One accuracy less another, on the same images."""
+
+    p: float
+    """Of McNemar's exact test: the chance of so large a difference between equals."""
+
+
+def proportion(successes: int, trials: int) -> Estimate:
+    """Wilson's interval, which holds near 0 and 1 too."""
+    share, shrunk = successes / trials, trials + Z**2
+    middle = (successes + Z**2 / 2) / shrunk
+    half = Z * math.sqrt(successes * (1 - share) + Z**2 / 4) / shrunk
+    return Estimate(share, min(max(middle - half, 0), share), max(min(middle + half, 1), share))
+
+
+def mean(values: np.ndarray) -> Estimate:
+    """From the standard error, for a quantity that is never negative."""
+    value = float(values.mean())
+    half = Z * math.sqrt(values.var() / max(len(values) - 1, 1))
+    return Estimate(value, max(value - half, 0), value + half)
+
+
+def fraction(value: float, variance: float, trials: int) -> Estimate:
+    """On the logit scale, so that it stays within 0 and 1.
+
+    Where the sample shows no spread, the interval is that of a proportion of `trials`.
+    """
+    if variance < 1e-24 or not 0 < value < 1:
+        spread = proportion(round(value * trials), trials)
+        return Estimate(value, min(spread.low, value), max(spread.high, value))
+    half = Z * math.sqrt(variance) / (value * (1 - value))
+    low, high = special.expit(special.logit(value) + np.array([-half, half])).tolist()
+    return Estimate(value, low, high)
+
+
+def lead(right: np.ndarray, other: np.ndarray) -> Lead:
+    """Agresti and Min's interval, from which images each of two classifiers got right."""
+    wins, losses = int((right & ~other).sum()), int((~right & other).sum())
+    count = len(right) + 2  # half an image is added to each of the four cases
+    middle = (wins - losses) / count
+    half = Z * math.sqrt(wins + losses + 1 - (wins - losses) ** 2 / count) / count
+    p = min(2 * float(special.bdtr(min(wins, losses), wins + losses, 0.5)), 1.0)
+    return Lead((wins - losses) / len(right), max(middle - half, -1), min(middle + half, 1), p)

@@ -1,0 +1,59 @@
+"""The `fourf report` command."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import fourf
+from fourf.cli import show
+from fourf.cli.options import Data, Device, Json, Oversample
+
+if TYPE_CHECKING:
+    from fourf.reporting.results import Report
+
+
+def report(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="The folders of runs.")],
+    out: Annotated[
+        Path, typer.Option(metavar="FILE.html", help="The page. Its figures go in FILE-figures.")
+    ],
+    data: Data = None,
+    oversample: Oversample = 1,
+    controls: Annotated[
+        bool, typer.Option(help="Train electronic networks on the same input, to compare.")
+    ] = True,
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Write one page of figures for one run or several."""
+    from fourf.cli.progress import counting
+
+    with counting("runs") as progress:
+        written = fourf.report(
+            runs,
+            out,
+            data,
+            oversample=oversample,
+            controls=controls,
+            device=device,
+            progress=progress,
+        )
+    show.result(written, as_json, _show)
+
+
+def _show(written: "Report") -> None:
+    from fourf.reporting.tables import shown
+
+    names = [control.name for control in written.runs[0].controls]
+    rows = [
+        (
+            run.name,
+            f"{shown(run.accuracy)} %",
+            show.percent(run.efficiency.value),
+            *(f"{100 * control.accuracy.value:.2f} %" for control in run.controls),
+        )
+        for run in written.runs
+    ]
+    show.table([("run", "simulated test accuracy", "efficiency", *names), *rows])
+    typer.echo(f"The report is {written.page}, and its figures are also in {written.figures}")

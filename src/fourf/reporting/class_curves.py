@@ -1,0 +1,140 @@
+"""Precision and recall by class, and ROC curves."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from fourf.analysis.by_class import FALSE_POSITIVE_RATES, ByClass
+from fourf.analysis.intervals import Estimate
+from fourf.reporting.blocks import Chart
+from fourf.reporting.lettering import legible
+from fourf.reporting.style import GREY, PAGE, add_legend, legend_height, look, paper_style
+
+MOST_NAMED, MOST_COLOURED = 30, 12
+"""Classes on an axis, and in a legend."""
+
+Runs = Mapping[str, tuple[int, ByClass]]
+"""By name: a run's number, which gives its colour, and its figures."""
+
+
+def ends(estimate: Estimate | None) -> tuple[float | None, ...]:
+    return astuple(estimate) if estimate else (None, None, None)
+
+
+@paper_style()
+def precision_chart(runs: Runs, classes: Sequence[str]) -> Chart:
+    named = len(classes) <= MOST_NAMED
+    labels, names = legible(classes, 20) if named else [], legible(list(runs), first=1)
+    width = min(PAGE, 2.6 + 0.45 * len(classes)) if len(runs) == 1 else PAGE
+    longest = max(map(len, labels), default=0)
+    slanted = 0.065 * longest * len(labels) > width - 0.8
+    figure = Figure((width, 3.1 + 0.045 * longest * slanted + legend_height(len(runs))))
+    panels = figure.subplots(2, sharex=True, sharey=True)
+    for panel, measure in zip(panels, ("precision", "recall"), strict=True):
+        for place, (number, figures) in enumerate(runs.values()):
+            values = 100 * np.array([ends(getattr(c, measure)) for c in figures.classes], float)
+            if named:
+                shift = (place - (len(runs) - 1) / 2) * min(0.16, 0.7 / len(runs))
+                bars = np.abs(values[:, 1:] - values[:, :1]).T
+                style = {**look(number), "linestyle": "none", "elinewidth": 0.7}
+                panel.errorbar(np.arange(len(classes)) + shift, values[:, 0], bars, **style)
+            else:
+                _draw_ranked(panel, values, number, len(runs) == 1)
+        panel.set_ylabel(f"{measure} (%)")
+        panel.grid(axis="y")
+    if named:
+        slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+        panels[1].set_xticks(range(len(labels)), labels, **slant)
+        panels[1].set(xlabel="class", xlim=(-0.6, len(labels) - 0.4))
+    else:
+        panels[1].set_xlabel("classes, from the best to the worst")
+        panels[1].xaxis.set_major_locator(MaxNLocator(integer=True))
+    if len(runs) > 1:
+        add_legend(figure, [Line2D([], [], **look(n)) for n, _ in runs.values()], names)
+    header = [f"{m}{end}" for m in ("precision", "recall", "auc") for end in ("", " low", " high")]
+    rows = [
+        (
+            run,
+            number,
+            name,
+            c.images,
+            *ends(c.precision),
+            *ends(c.recall),
+            *ends(c.auc),
+            c.efficiency,
+        )
+        for run, (_, figures) in runs.items()
+        for number, (name, c) in enumerate(zip(classes, figures.classes, strict=True))
+    ]
+    return Chart.of(
+        figure,
+        "precision recall",
+        "Precision and recall by class",
+        "Precision is the share of the images given a class that belong to it, and recall the share "
+        "of a class that is found. Intervals are 95 %. A class that is never given has no precision.",
+        ["run", "number", "class", "images", *header, "efficiency"],
+        rows,
+    )
+
+
+def _draw_ranked(panel: Axes, values: np.ndarray, number: int, with_band: bool) -> None:
+    ranks, style = np.arange(1, len(values) + 1), {**look(number), "marker": ""}
+    value, low, high = values[np.argsort(-values[:, 0], kind="stable")].T
+    panel.plot(ranks, value, drawstyle="steps-mid", **style)
+    if with_band:
+        panel.fill_between(ranks, low, high, step="mid", color=style["color"], alpha=0.2, lw=0)
+
+
+@paper_style()
+def roc_chart(runs: Runs, classes: Sequence[str]) -> Chart | None:
+    """Of one run, each class and their mean. Of several, their means."""
+    runs = {name: run for name, run in runs.items() if run[1].auc}
+    if not runs:
+        return None
+    curves: list[tuple[str, str | None, Estimate | None, np.ndarray | None, dict]] = []
+    if len(runs) > 1:
+        labels = legible(list(runs), first=1)
+        for (name, (number, figures)), label in zip(runs.items(), labels, strict=True):
+            curves.append((name, label, figures.auc, figures.roc, look(number)))
+    else:
+        [(_, figures)] = runs.values()
+        coloured, labels = len(classes) <= MOST_COLOURED, legible(classes)
+        for number, (name, each) in enumerate(zip(classes, figures.classes, strict=True)):
+            style = {**look(number), "lw": 0.8} if coloured else {"color": "#0072B230", "lw": 0.5}
+            curves.append((name, labels[number] if coloured else None, each.auc, each.roc, style))
+        mean = {"color": "black", "lw": 1.6}
+        curves.append(("mean of the classes", "mean", figures.auc, figures.roc, mean))
+    figure = Figure((PAGE, max(2.7, 0.16 * len(runs) + 0.4)))
+    linear, logarithmic = figure.subplots(1, 2, sharey=True)
+    keys, entries = [], []
+    for _, text, auc, roc, style in curves:
+        if auc and roc is not None:
+            # The curve starts at the origin, though it may rise at once.
+            [key] = linear.plot([0, *FALSE_POSITIVE_RATES], [0, *roc], **{**style, "marker": ""})
+            logarithmic.plot(FALSE_POSITIVE_RATES[1:], roc[1:], **{**style, "marker": ""})
+            keys += [key] if text else []
+            entries += [f"{text}: {auc.value:.4f}"] if text else []
+    images = max(figures.confusion.sum() for _, figures in runs.values())
+    logarithmic.set(xscale="log", xlim=(min(max(1 / images, 1e-5), 0.01), 1))
+    for panel in (linear, logarithmic):
+        panel.plot(FALSE_POSITIVE_RATES, FALSE_POSITIVE_RATES, ":", color=GREY, linewidth=0.8)
+        panel.set(xlabel="false positive rate", ylim=(-0.02, 1.02))
+        panel.grid()
+    linear.set_ylabel("true positive rate")
+    figure.legend(keys, entries, loc="outside right upper", title="AUC")
+    drawn = {name: roc.round(6) for name, _, _, roc, _ in curves if roc is not None}
+    which = "Each curve is the mean over the classes" if len(runs) > 1 else "Each class"
+    return Chart.of(
+        figure,
+        "roc",
+        "ROC curves",
+        f"{which}{' of one' * (len(runs) > 1)} against the rest, by a threshold on the softmax of "
+        "the scores. The right panel shows the same on a logarithmic axis. Chance is dotted.",
+        ["false positive rate", *drawn],
+        np.column_stack([FALSE_POSITIVE_RATES, *drawn.values()]).tolist(),
+    )

@@ -1,0 +1,107 @@
+"""The light at each plane, and the feature maps."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+
+from fourf.nn import CameraReadout, Detectors, Network
+from fourf.nn.readouts.readout import Illumination
+from fourf.nn.stages.fourier_plane import FourierPlane
+from fourf.reporting.blocks import Chart
+from fourf.reporting.lettering import legible
+from fourf.reporting.pictures import COUNTS, Picture, add_scale, draw, picture_table
+from fourf.reporting.planes import View, outline_detectors
+from fourf.reporting.style import PAGE, paper_style
+
+PLANES_A_ROW, MOST_PLANES = 8, 32
+MOST_MAPS = 3
+SCALES = "Each picture has its own scale, on which brightness follows the amplitude."
+
+
+@paper_style()
+def light_chart(
+    network: Network, views: list[View], labels: list[int], classes: Sequence[str]
+) -> Chart:
+    shown = [
+        views[n] for n in np.unique(np.linspace(0, len(views) - 1, MOST_PLANES).round()).astype(int)
+    ]
+    bands = math.ceil(len(shown) / PLANES_A_ROW)
+    columns, labels = math.ceil(len(shown) / bands), labels[: max(3 // bands, 1)]
+    side = min(1.5, (PAGE - 0.8) / columns)
+    names = legible(classes, int(13 * side))
+    size = side * columns + 0.8, (side * len(labels) + 0.45) * bands
+    figure = Figure(size)
+    figure.set_layout_engine("compressed", w_pad=0.015, h_pad=0.015, wspace=0, hspace=0)
+    grid = figure.subplots(bands * len(labels), columns, squeeze=False)
+    pictures = []
+    for place, view in enumerate(shown):
+        band, column = divmod(place, columns)
+        panels = grid[band * len(labels) : (band + 1) * len(labels), column]
+        for number, (panel, label) in enumerate(zip(panels, labels, strict=True)):
+            pictures.append(view.picture(number, label))
+            image = draw(panel, pictures[-1])
+            panel.set_ylabel("" if column else names[label], fontsize=7)
+            if view is shown[-1] and isinstance(network.readout, Detectors):
+                outline_detectors(panel, network.readout, label)
+        panels[0].set_title(
+            textwrap.fill(view.title, int(19 * side), break_on_hyphens=False), fontsize=7
+        )
+        panels[-1].set_xlabel(pictures[-1].width, fontsize=6.5)
+    for panel in grid.ravel():
+        panel.set_visible(bool(panel.images))
+    add_scale(figure, grid, image, pictures[-1].quantity)
+    caption = f"The simulated intensity for the first test image of a class. {SCALES}"
+    caption += " Below it is the plane's width."
+    if isinstance(network.readout, Detectors):
+        caption += " Squares are detectors, and green ones those of the true class."
+    if len(shown) < len(views):
+        caption += f" These are {len(shown)} of the {len(views)} planes."
+    caption += _first_mode(network)
+    return Chart.of(figure, "light", "The light at each plane", caption, *picture_table(pictures))
+
+
+@paper_style()
+@torch.no_grad()
+def feature_chart(
+    network: Network, views: list[View], labels: list[int], classes: Sequence[str]
+) -> Chart | None:
+    """The light behind the 4f stages and, if a camera pools it, what the electronics receive."""
+    maps = [view for view in views if isinstance(view.stage, FourierPlane)][:MOST_MAPS]
+    rows = {
+        view.title: [view.picture(*each) for each in enumerate(labels)]
+        for view in (views[0], *maps)
+    }
+    if isinstance(readout := network.readout, CameraReadout):
+        pooled = readout.features(Illumination.of(views[-1].field))
+        rows["pooled by the camera"] = [
+            Picture(f"pooled, class {label}", COUNTS, values.view(readout.settings.pools).numpy())
+            for label, values in zip(labels, pooled, strict=True)
+        ]
+    if len(rows) == 1:
+        return None
+    side = min(1.6, (PAGE - 0.9) / len(labels))
+    names = legible(classes, int(13 * side))
+    figure = Figure((side * len(labels) + 0.9, side * len(rows) + 0.2))
+    figure.set_layout_engine("compressed", w_pad=0.015, h_pad=0.015, wspace=0, hspace=0)
+    grid = figure.subplots(len(rows), len(labels), squeeze=False)
+    for panels, (title, pictures) in zip(grid, rows.items(), strict=True):
+        for panel, picture in zip(panels, pictures, strict=True):
+            image = draw(panel, picture)
+        panels[0].set_ylabel(f"{title}\n{picture.width}".strip(), fontsize=7)
+    for panel, label in zip(grid[0], labels, strict=True):
+        panel.set_title(names[label])
+    add_scale(figure, grid, image, picture.quantity)
+    caption = (
+        f"Simulated, for the first test image of a class. A 4f stage turns it by 180°. {SCALES}"
+    )
+    table = picture_table([picture for pictures in rows.values() for picture in pictures])
+    return Chart.of(figure, "feature maps", "Feature maps", caption + _first_mode(network), *table)
+
+
+def _first_mode(network: Network) -> str:
+    counts = {"frames": network.stages.frames, "wavelengths": len(network.encoder.wavelengths)}
+    return "".join(f" This is the first of {n} {what}." for what, n in counts.items() if n > 1)

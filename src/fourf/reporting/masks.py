@@ -1,0 +1,90 @@
+"""The trained masks, and the kernels that a convolution's mask stands for."""
+
+import math
+from typing import Any
+
+import torch
+from matplotlib.figure import Figure
+from torch.nn import functional
+
+from fourf.analysis.survey import Passage
+from fourf.nn import Network, Shot
+from fourf.reporting.blocks import Chart
+from fourf.reporting.pictures import AMPLITUDE, WEIGHT, Picture, add_scale, draw, picture_table
+from fourf.reporting.style import PAGE, paper_style
+
+MOST_MASKS = 36
+
+
+def mask_pictures(stage: Any, frame: int = 0) -> list[Picture]:
+    """The amplitude and then the phase, or whichever of them the stage's pattern has."""
+    (amplitude, phase), grid = stage.pattern(frame), stage.settings.grid
+    title = f"{stage.name}, frame {frame + 1}" if stage.frames > 1 else stage.name
+    pictures = [] if amplitude is None else [Picture(title, AMPLITUDE, amplitude.numpy(), grid)]
+    return pictures if phase is None else [*pictures, Picture.of_phase(title, phase, grid)]
+
+
+@paper_style()
+@torch.no_grad()
+def mask_chart(network: Network) -> Chart | None:
+    every = [
+        picture
+        for stage in network.elements
+        if hasattr(stage, "pattern")
+        for frame in range(getattr(stage, "frames", 1))
+        for picture in mask_pictures(stage, frame)
+    ]
+    if not every:
+        return None
+    pictures = every[:MOST_MASKS]
+    quantities = {picture.quantity for picture in pictures}
+    rows = math.ceil(len(pictures) / (3 if len(pictures) <= 6 and len(pictures) % 3 == 0 else 6))
+    columns = math.ceil(len(pictures) / rows)
+    side = min(2.0, (PAGE - 0.65 * len(quantities)) / columns)
+    size = side * columns + 0.65 * len(quantities), (side + 0.3) * rows
+    figure = Figure(size, layout="compressed")
+    panels, images = figure.subplots(rows, columns, squeeze=False).ravel(), {}
+    for panel, picture in zip(panels, pictures, strict=False):
+        images[picture.quantity] = draw(panel, picture)
+        height, width = picture.values.shape
+        panel.set_title(picture.title, fontsize=8 if side > 1.4 else 6.5)
+        panel.set_xlabel(f"{width} × {height}, {picture.width}", fontsize=6.5)
+    for panel in panels[len(pictures) :]:
+        panel.set_axis_off()
+    for quantity, image in images.items():
+        add_scale(figure, panels, image, quantity)
+    caption = "What each modulator is asked to show, with its pixels and its width."
+    if len(every) > len(pictures):
+        caption += f" These are the first {len(pictures)} of {len(every)}, which the CSV holds."
+    return Chart.of(figure, "masks", "Masks", caption, *picture_table(every))
+
+
+@paper_style()
+@torch.no_grad()
+def kernel_chart(passage: Passage) -> Chart:
+    """For the passage through a `Convolution`."""
+    stage: Any = passage.stage
+    settings, (rows, columns) = stage.settings, stage.settings.tiles
+    spare = rows * columns - settings.kernels
+    tiles = functional.pad(stage.kernels, (0, 1, 0, 1, 0, spare), value=math.nan)
+    sheet = tiles.unflatten(0, (rows, columns)).transpose(1, 2).flatten(2).flatten(0, 1)[:-1, :-1]
+    point = torch.zeros_like(passage.before.data[:1])
+    point[0, point.shape[1] // 2, point.shape[2] // 2] = 1
+    spread = stage(passage.before.with_data(point), Shot(passage.onto))
+    pictures = [
+        Picture("kernels", WEIGHT, sheet.numpy()),
+        Picture.of_light("image of a point", spread),
+    ]
+    figure = Figure((PAGE - 0.6, 2.75), layout="compressed")
+    for panel, picture in zip(figure.subplots(1, 2), pictures, strict=True):
+        add_scale(figure, panel, draw(panel, picture), picture.quantity)
+        panel.set(title=picture.title, xlabel=picture.width and f"{picture.width} wide")
+    size = settings.kernel_size
+    caption = (
+        f"Left: the {settings.kernels} trained kernels of {size} × {size}, tiled without the space "
+        "between them. Right: the simulated light that one input pixel gives behind the 4f stage."
+    )
+    if settings.modulation == "phase":
+        caption += " The mask keeps only the phase of the kernels' spectrum, so the two differ."
+    title = f"Tiled kernels of the {stage.name}"
+    return Chart.of(figure, f"{stage.name} kernels", title, caption, *picture_table(pictures))

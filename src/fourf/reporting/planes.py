@@ -1,0 +1,62 @@
+"""A few test images on their way through a network."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
+
+from fourf.data import Split
+from fourf.nn import Detectors, FreeSpace, Layer, Network, Relay
+from fourf.nn.readouts.detectors import detector_centres
+from fourf.optics import Field
+from fourf.reporting.pictures import Picture
+
+
+@dataclass(frozen=True)
+class View:
+    """The light of each example in one plane."""
+
+    title: str
+    stage: Any
+    field: Field
+    in_phase: bool = False
+    """Whether the picture lies in the phase, as behind an input that is coded so."""
+
+    def picture(self, image: int, label: int) -> Picture:
+        title = f"{self.title}, class {label}"
+        if self.in_phase:
+            # Rounding must not wrap a phase of 0 round to 2π.
+            return Picture.of_phase(title, self.field.data[image].angle() + 1e-6, self.field.grid)
+        return Picture.of_light(title, self.field, image)
+
+
+def examples(split: Split, count: int) -> tuple[torch.Tensor, list[int]]:
+    """The first image of each of the first classes, and their labels. None is chosen for looks."""
+    labels = split.labels.unique()[:count]
+    firsts = torch.stack([(split.labels == label).nonzero()[0, 0] for label in labels])
+    return split.batch(firsts)[0], labels.tolist()
+
+
+@torch.no_grad()
+def views(network: Network, images: torch.Tensor) -> list[View]:
+    """The input, each stage that changes the picture, and the last plane."""
+    fields = network.trace(images)
+    in_phase = network.encoder.settings.encoding == "phase"
+    found = [View("input's phase" if in_phase else "input", None, fields["input"], in_phase)]
+    for stage in network.stages.known:
+        if not isinstance(stage, FreeSpace) and type(stage) is not Relay:
+            title = f"{'at' if isinstance(stage, Layer) else 'behind'} {stage.name}"
+            found.append(View(title, stage, fields[stage.name]))
+    return [*found, View(f"on the {network.readout.kind}", None, list(fields.values())[-1])]
+
+
+def outline_detectors(panel: Axes, readout: Detectors, label: int) -> None:
+    """Those of the true class are green. Of very many, only they are drawn."""
+    side, settings = readout.settings.side, readout.settings
+    for number, (y, x) in enumerate((detector_centres(settings) - side / 2).tolist()):
+        true = number % settings.classes == label
+        if true or settings.count <= 64:
+            colour, width = ("lime", 0.7) if true else ("white", 0.3)
+            panel.add_patch(Rectangle((x, y), side, side, fill=False, ec=colour, lw=width))

@@ -1,0 +1,135 @@
+"""The report of one run or several."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from fourf.analysis import intervals
+from fourf.analysis.controls import Control, control_input
+from fourf.analysis.controls import controls as train_controls
+from fourf.analysis.evaluation import checked_oversample, data_for
+from fourf.data import Dataset
+from fourf.exceptions import FourfError
+from fourf.kernels.processors import DeviceName, processor
+from fourf.reporting import tables
+from fourf.reporting.accuracies import accuracy_chart
+from fourf.reporting.blocks import Block, Note, Section
+from fourf.reporting.class_curves import precision_chart, roc_chart
+from fourf.reporting.page import figure_folder, page_path, write_page
+from fourf.reporting.results import Report
+from fourf.reporting.studying import Study, study
+from fourf.reporting.training_curves import training_chart
+from fourf.runs import Run, RunSource, open_run
+
+MOST_RUNS = 40
+
+
+def report(
+    runs: RunSource | Iterable[RunSource],
+    out: str | os.PathLike[str],
+    data: str | None = None,
+    *,
+    oversample: int = 1,
+    controls: bool = True,
+    device: DeviceName = None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Report:
+    """Write one self-contained page, and beside it a folder of its figures as PNG, PDF and CSV.
+
+    Each run is scored once on the whole test split, with `oversample` samples of the light along
+    each pixel. `controls` trains electronic networks on the same input, for comparison.
+    """
+    page, oversample, device = page_path(out), checked_oversample(oversample), processor(device)
+    named = _named(_opened(runs))
+    datasets = _datasets(named.values(), data)
+    studies: list[Study] = []
+    groups: dict[Dataset, list[Study]] = {}
+    trained: dict[object, list[Control]] = {}
+    for number, ((name, run), dataset) in enumerate(zip(named.items(), datasets, strict=True)):
+        progress(number, len(named))
+        key = dataset, control_input(run.design.input, dataset)
+        if key not in trained:
+            trained[key] = train_controls(run.design.input, dataset) if controls else []
+        studies.append(study(number, name, run, dataset, trained[key], oversample, device))
+        groups.setdefault(dataset, []).append(studies[-1])
+    compared = [(dataset, group) for dataset, group in groups.items() if len(group) > 1]
+    sections = [
+        _summary(studies, named),
+        *(_comparison(*each, number) for number, each in enumerate(compared, 1)),
+        *(_own_section(each, len(studies) > 1) for each in studies),
+    ]
+    title = ", ".join(named) if len(named) <= 3 else f"{len(named)} runs"
+    write_page(page, f"fourf report: {title}", _lead(oversample), sections)
+    return Report(str(page), str(figure_folder(page)), [each.result for each in studies])
+
+
+def _opened(runs: RunSource | Iterable[RunSource]) -> list[Run]:
+    """Each run once, however often it is named."""
+    sources = list(runs) if isinstance(runs, Iterable) and not isinstance(runs, str) else [runs]
+    if not 1 <= len(sources) <= MOST_RUNS:
+        raise FourfError(f"a report takes 1 to {MOST_RUNS} runs, not {len(sources)}")
+    return list({run.folder.resolve(): run for run in map(open_run, sources)}.values())
+
+
+def _named(runs: list[Run]) -> dict[str, Run]:
+    """By the name of each run's folder, with as many folders above it as tell it from the rest."""
+    paths = [run.folder.resolve().parts for run in runs]
+    depths = [1] * len(runs)
+    for _ in range(max(map(len, paths))):
+        names = ["/".join(parts[-depth:]) for parts, depth in zip(paths, depths, strict=True)]
+        repeats = Counter(names)
+        depths = [depth + (repeats[name] > 1) for name, depth in zip(names, depths, strict=True)]
+    return dict(zip(names, runs, strict=True))
+
+
+def _datasets(runs: Iterable[Run], data: str | None) -> list[Dataset]:
+    """Each run's data, loaded once for all that share them, and before any long work."""
+    loaded: dict[object, Dataset] = {}
+    datasets = []
+    for run in runs:
+        key = data or run.record.data, len(run.record.classes)
+        if key not in loaded:
+            loaded[key] = data_for(run, data)
+        datasets.append(loaded[key])
+    return datasets
+
+
+def _lead(oversample: int) -> str:
+    samples = "one sample" if oversample == 1 else f"{oversample} samples"
+    return (
+        f"Every optical figure here is simulated. Scores are on the whole test split, with {samples} "
+        "of the light along each pixel and no noise. Brackets and bars are 95 % confidence "
+        "intervals for the choice of test images; they leave out the spread between seeds."
+    )
+
+
+def _summary(studies: list[Study], runs: dict[str, Run]) -> Section:
+    results = [each.result for each in studies]
+    blocks: list[Block | None] = [
+        tables.summary_table(results),
+        accuracy_chart(results),
+        tables.control_table(results) if results[0].controls else None,
+        training_chart({name: run.progress.history for name, run in runs.items()})
+        or Note("There are no training curves yet: training has not come to its first validation."),
+    ]
+    return Section("Summary", [block for block in blocks if block])
+
+
+def _comparison(dataset: Dataset, group: list[Study], number: int) -> Section:
+    first, *others = group
+    leads = {each.result.name: intervals.lead(each.right, first.right) for each in others}
+    runs = {each.result.name: (each.number, each.figures) for each in group}
+    blocks: list[Block | None] = [
+        tables.comparison_table(first.result.name, leads),
+        precision_chart(runs, dataset.classes),
+        roc_chart(runs, dataset.classes),
+    ]
+    data = first.result.data
+    return Section(f"Compared on {data}", [b for b in blocks if b], f"compared {number} {data}")
+
+
+def _own_section(study: Study, among_others: bool) -> Section:
+    name = study.result.name
+    if not among_others:
+        return Section(name, study.blocks)
+    return Section(f"{study.number + 1}. {name}", study.blocks, f"{study.number + 1} {name}")

@@ -1,0 +1,52 @@
+"""The figures of each run, as a report gives them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fourf.analysis import intervals
+from fourf.analysis.controls import Control
+from fourf.analysis.intervals import Estimate, Lead
+
+
+@dataclass(frozen=True)
+class ControlResult:
+    name: str
+    shape: str
+    accuracy: Estimate
+    lead: Lead
+    """The run's accuracy less this one."""
+
+    @classmethod
+    def of(cls, control: Control, right: np.ndarray) -> "ControlResult":
+        """`right` says which test images the run got right."""
+        accuracy = intervals.proportion(int(control.right.sum()), len(right))
+        return cls(control.name, control.shape, accuracy, intervals.lead(right, control.right))
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """Simulated on the whole test split, in fractions, with 95 % intervals."""
+
+    name: str
+    data: str
+    images: int
+    oversample: int
+    all_optical: bool
+    step: int
+    finished: bool
+    accuracy: Estimate
+    efficiency: Estimate
+    auc: Estimate | None
+    """One against the rest, averaged over the classes."""
+    commonest_class: float
+    """The accuracy of always giving the class that has most test images."""
+    controls: list[ControlResult]
+
+
+@dataclass(frozen=True)
+class Report:
+    page: str
+    figures: str
+    """The folder that holds each figure as PNG, PDF and CSV."""
+    runs: list[RunResult]

@@ -1,0 +1,134 @@
+"""One run, scored once and drawn."""
+
+from dataclasses import dataclass
+from pathlib import PurePath
+
+import numpy as np
+import torch
+
+from fourf.analysis import intervals
+from fourf.analysis.budget import budget_of
+from fourf.analysis.by_class import ByClass, by_class
+from fourf.analysis.check import examine
+from fourf.analysis.controls import Control
+from fourf.analysis.evaluation import level_images
+from fourf.analysis.layout import layout
+from fourf.analysis.outcomes import outcomes
+from fourf.analysis.responses import response_curves
+from fourf.analysis.survey import Subject
+from fourf.data import Dataset
+from fourf.design.files import design_text
+from fourf.nn import Convolution, Network
+from fourf.reporting import tables
+from fourf.reporting.bench import bench_chart, power_chart
+from fourf.reporting.blocks import Block, Listing, Note
+from fourf.reporting.class_curves import precision_chart, roc_chart
+from fourf.reporting.confusion import confusion_chart
+from fourf.reporting.light import feature_chart, light_chart
+from fourf.reporting.masks import kernel_chart, mask_chart
+from fourf.reporting.planes import examples, views
+from fourf.reporting.response_curves import response_chart
+from fourf.reporting.results import ControlResult, RunResult
+from fourf.runs import Run
+
+EXAMPLES = 4
+MOST_CONVOLUTIONS = 4
+MANY_CLASSES = 16
+"""Beyond it, a table names the commonest mistakes, which the matrix is too fine to show."""
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    number: int
+    result: RunResult
+    right: np.ndarray
+    """Whether the run classifies each test image rightly."""
+    figures: ByClass
+    blocks: list[Block]
+    """The run's own part of the page."""
+
+
+def data_name(name: str) -> str:
+    """Without the folders above it, which are no business of whoever is sent the page."""
+    return PurePath(name).name or name
+
+
+def study(
+    number: int,
+    name: str,
+    run: Run,
+    dataset: Dataset,
+    controls: list[Control],
+    oversample: int,
+    device: torch.device,
+) -> Study:
+    network = run.network()
+    optics = _optics(run, network, dataset)
+    network.oversample = oversample
+    found = outcomes(network.to(device), run.design.task, dataset.test)
+    figures, right = by_class(found), found.predictions == found.labels
+    result = RunResult(
+        name=name,
+        data=data_name(dataset.name),
+        images=len(right),
+        oversample=oversample,
+        all_optical=network.all_optical,
+        step=run.progress.step,
+        finished=run.finished,
+        accuracy=intervals.proportion(int(right.sum()), len(right)),
+        efficiency=intervals.mean(found.efficiencies),
+        auc=figures.auc,
+        commonest_class=float(figures.confusion.sum(1).max() / len(right)),
+        controls=[ControlResult.of(control, right) for control in controls],
+    )
+    alone, classes = {name: (number, figures)}, dataset.classes
+    design = run.design.model_copy(update={"data": data_name(run.design.data)})
+    blocks = [
+        *_introduction(run, result),
+        *optics,
+        confusion_chart({"": figures.confusion}, classes, f"Of {len(right):,} test images."),
+        tables.mistake_table(figures.confusion, classes)
+        if len(classes) > MANY_CLASSES and not right.all()
+        else None,
+        precision_chart(alone, classes),
+        roc_chart(alone, classes),
+        tables.class_table(figures, classes),
+        Listing("The design, with every value written out", design_text(design)),
+    ]
+    return Study(number, result, right, figures, [block for block in blocks if block])
+
+
+def _introduction(run: Run, result: RunResult) -> list[Block | None]:
+    steps, versions = run.design.training.steps, run.record.versions
+    return [
+        run.design.description,
+        f"Trained on {data_name(run.record.data)} for {result.step:,} steps of "
+        f"{run.design.training.batch} images, from seed {run.record.seed}, with fourf "
+        f"{versions.get('fourf', '?')}. Always giving the commonest class of the {result.images:,} "
+        f"test images would score {100 * result.commonest_class:.1f} %.",
+        None
+        if run.finished
+        else Note(
+            f"This run is unfinished: its weights are those of step {result.step:,} of {steps:,}."
+        ),
+    ]
+
+
+def _optics(run: Run, network: Network, dataset: Dataset) -> list[Block | None]:
+    """The bench and its light, sampled as in training."""
+    lit = level_images(dataset)
+    surveyed, findings = examine(network, run.design, lit)
+    budget = budget_of(Subject(run.design, network, lit, run, dataset), surveyed)
+    images, labels = examples(dataset.test, EXAMPLES)
+    planes = views(network, images)
+    return [
+        *(Note(f"{finding.severity.capitalize()}: {finding}.") for finding in findings),
+        bench_chart(layout(surveyed)),
+        mask_chart(network),
+        *map(kernel_chart, surveyed.of_kind(Convolution)[:MOST_CONVOLUTIONS]),
+        feature_chart(network, planes, labels, dataset.classes),
+        light_chart(network, planes, labels, dataset.classes),
+        response_chart(response_curves(surveyed)),
+        power_chart(budget),
+        tables.budget_table(budget),
+    ]

@@ -1,0 +1,117 @@
+"""The tables of a report."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fourf.analysis import controls
+from fourf.analysis.budget import Budget
+from fourf.analysis.budget_text import budget_lines
+from fourf.analysis.by_class import ByClass
+from fourf.analysis.intervals import Estimate, Lead
+from fourf.reporting.blocks import Table
+from fourf.reporting.results import RunResult
+
+MISTAKES = 10
+LEAD_HEADER = ("the run's lead (points)", "p", "the run is")
+LEAD_METHOD = (
+    "A lead is taken on the same test images, and p is from McNemar's exact test. "
+    "Level means that p is above 0.05."
+)
+
+
+def shown(estimate: Estimate | None, form: str = ".2f", scale: float = 100) -> str:
+    """Such as ``97.19 (96.85 to 97.50)``."""
+    if estimate is None:
+        return "–"
+    ends = estimate.value, estimate.low, estimate.high
+    value, low, high = (f"{scale * end:{form}}".replace("-", "−") for end in ends)
+    return f"{value} ({low} to {high})"
+
+
+def summary_table(results: Sequence[RunResult]) -> Table:
+    rows = [
+        (
+            result.name,
+            result.data,
+            "all-optical" if result.all_optical else "opto-electronic",
+            f"{result.step:,}{'' if result.finished else ', unfinished'}",
+            shown(result.accuracy),
+            shown(result.efficiency, "#.3g"),
+            shown(result.auc, ".4f", 1),
+        )
+        for result in results
+    ]
+    return Table(
+        "Results",
+        "Efficiency is the power on the true class's detectors, or on the camera of an electronic "
+        "readout, over the power leaving the input. AUC is the mean over the classes of one "
+        "against the rest.",
+        ("run", "data", "kind", "steps", "accuracy (%)", "efficiency (%)", "AUC"),
+        rows,
+        words=3,
+    )
+
+
+def control_table(results: Sequence[RunResult]) -> Table:
+    rows = [
+        (result.name, f"{each.name}, {each.shape}", shown(each.accuracy), *_lead(each.lead))
+        for result in results
+        for each in result.controls
+    ]
+    return Table(
+        "What the optics contribute",
+        "Each control is an electronic network, trained on the same training split in the run's own "
+        f"input code, with no more pixels than the images have and at most {controls.LARGEST_SIDE} "
+        "a side. A run that is level with the linear layer does no more than a camera and one "
+        f"matrix would. {LEAD_METHOD}",
+        ("run", "electronic control", "its accuracy (%)", *LEAD_HEADER),
+        rows,
+        words=2,
+    )
+
+
+def comparison_table(first: str, leads: dict[str, Lead]) -> Table:
+    rows = [(name, first, *_lead(lead)) for name, lead in leads.items()]
+    return Table("Run against run", LEAD_METHOD, ("run", "against", *LEAD_HEADER), rows, words=2)
+
+
+def _lead(lead: Lead) -> tuple[str, str, str]:
+    verdict = "level" if lead.p > 0.05 else "ahead" if lead.value > 0 else "behind"
+    return shown(lead, "+.2f"), "< 0.001" if lead.p < 0.001 else f"{lead.p:.3f}", verdict
+
+
+def class_table(figures: ByClass, classes: Sequence[str]) -> Table:
+    rows = [
+        (
+            f"#{number}",
+            name,
+            f"{each.images:,}",
+            shown(each.precision, ".1f"),
+            shown(each.recall, ".1f"),
+            shown(each.auc, ".4f", 1),
+            "–" if each.efficiency is None else f"{100 * each.efficiency:#.3g}",
+        )
+        for number, (name, each) in enumerate(zip(classes, figures.classes, strict=True))
+    ]
+    return Table(
+        "Classes",
+        "A figure gives a class's number where there are many, or where no font has its letters.",
+        ("", "class", "images", "precision (%)", "recall (%)", "AUC", "efficiency (%)"),
+        rows,
+        words=2,
+    )
+
+
+def mistake_table(counts: np.ndarray, classes: Sequence[str]) -> Table:
+    wrong = counts - np.diag(counts.diagonal())
+    worst = np.argsort(-wrong, axis=None, kind="stable")[: min(MISTAKES, np.count_nonzero(wrong))]
+    rows = [
+        (classes[true], classes[given], f"{wrong[true, given]:,} of {counts[true].sum():,}")
+        for true, given in zip(*np.unravel_index(worst, wrong.shape), strict=True)
+    ]
+    return Table("Commonest mistakes", "", ("true class", "taken for", "images"), rows, words=2)
+
+
+def budget_table(budget: Budget) -> Table:
+    return Table("Budget", "No computer is counted.", ("", "simulated"), budget_lines(budget), 2)

@@ -1,0 +1,51 @@
+"""Loss, accuracy and efficiency as training went on."""
+
+from collections.abc import Mapping, Sequence
+
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from fourf.reporting.blocks import Chart
+from fourf.reporting.lettering import legible
+from fourf.reporting.style import PAGE, add_legend, legend_height, look, paper_style
+from fourf.runs.format import Entry
+
+PANELS = {
+    "loss": ("training loss", 1),
+    "validation_loss": ("validation loss", 1),
+    "validation_accuracy": ("validation accuracy (%)", 100),
+    "validation_efficiency": ("validation efficiency (%)", 100),
+}
+
+
+@paper_style()
+def training_chart(histories: Mapping[str, Sequence[Entry]]) -> Chart | None:
+    """The histories of runs, by their names."""
+    if not any(histories.values()):
+        return None
+    names = legible(list(histories), first=1)
+    figure = Figure((PAGE, 3.7 + legend_height(len(names))))
+    grid = figure.subplots(2, 2, sharex=True)
+    for panel, (key, (label, scale)) in zip(grid.ravel(), PANELS.items(), strict=True):
+        curves = [[scale * getattr(entry, key) for entry in each] for each in histories.values()]
+        for number, (history, values) in enumerate(zip(histories.values(), curves, strict=True)):
+            panel.plot([entry.step for entry in history], values, **look(number), markersize=2.5)
+        every = [value for values in curves for value in values]
+        if key != "validation_accuracy" and max(every) > 12 * min(every) > 0:
+            panel.set_yscale("log")
+        panel.set_ylabel(label)
+        panel.grid()
+    for panel in grid[-1]:
+        panel.set(xlabel="step", xlim=(0, None))
+        panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+    add_legend(figure, [Line2D([], [], **look(n)) for n in range(len(names))], names)
+    return Chart.of(
+        figure,
+        "training",
+        "Training",
+        "The training loss is the mean since the point before, with any penalty for low efficiency. "
+        "A finished run's last point takes the whole validation split, and the others a sample.",
+        ["run", *Entry.model_fields],
+        [(name, *e.model_dump().values()) for name, each in histories.items() for e in each],
+    )
