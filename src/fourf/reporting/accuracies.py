@@ -13,7 +13,7 @@ from fourf.reporting.blocks import Chart
 from fourf.reporting.class_curves import ends
 from fourf.reporting.lettering import legible
 from fourf.reporting.results import RunResult
-from fourf.reporting.style import PAGE, add_legend, look, paper_style
+from fourf.reporting.style import PAGE, add_legend, is_wide, look, make_logarithmic, paper_style
 
 OPTICS: dict[str, Any] = {"marker": "o", "markersize": 5, "color": "black"}
 CONTROLS: tuple[dict[str, Any], ...] = (
@@ -40,10 +40,11 @@ def accuracy_chart(results: Sequence[RunResult]) -> Chart:
     accuracy.set_yticks(range(len(results)), names)
     accuracy.set(xlabel="test accuracy (%)", ylim=(len(results) - 0.5, -0.5))
     shares = [100 * result.efficiency.value for result in results]
-    if max(shares) > 12 * min(shares) > 0:
-        efficiency.set(xscale="log", xlim=(min(shares) / 3, max(shares) * 3))
+    if is_wide(shares):
+        efficiency.set_xlim(min(shares) / 3, max(shares) * 3)
+        make_logarithmic(efficiency, "x")
     else:
-        efficiency.set_xlim(0, 1.2 * max(shares) or 1)
+        efficiency.set_xlim(0, 120 * max(result.efficiency.high for result in results) or 1)
     efficiency.set_xlabel("efficiency (%)")
     for panel in (accuracy, efficiency):
         panel.tick_params(axis="y", length=0)

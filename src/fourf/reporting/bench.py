@@ -12,7 +12,7 @@ from fourf.analysis.layout import Item
 from fourf.exceptions import FourfError
 from fourf.reporting.blocks import Chart
 from fourf.reporting.saving import save
-from fourf.reporting.style import PAGE, paper_style
+from fourf.reporting.style import PAGE, make_logarithmic, paper_style
 
 COLOURS = {"modulator": "#0072B2", "lens": "#56B4E9", "element": "#E69F00", "sensor": "black"}
 LIGHT = "#D55E00"
@@ -52,9 +52,10 @@ def power_chart(budget: Budget) -> Chart:
     stages, sweep = figure.subplots(1, 2, width_ratios=[3, 2])
     _draw_power(stages, budget)
     points = budget.accuracy_against_power
-    sweep.semilogx([p.watts for p in points], [100 * p.accuracy for p in points], "o-")
+    sweep.plot([p.watts for p in points], [100 * p.accuracy for p in points], "o-")
     sweep.axvline(budget.laser_power, color="0.5", linestyle=":", label="as designed")
     sweep.set(xlabel="laser power (W)", ylabel="accuracy with noise (%)", ylim=(0, 102))
+    make_logarithmic(sweep, "x")
     sweep.legend(loc="best")
     sweep.grid()
     rows = [
@@ -92,7 +93,7 @@ def _draw_bench(bench: Axes, items: list[Item]) -> None:
         place = position * MILLIMETRES
         bench.plot([place, place], [0, 1.08 * top], color="0.75", linewidth=0.4, zorder=0)
         bench.text(place, 1.1 * top, names, rotation=40, fontsize=7, rotation_mode="anchor")
-    bench.set(xlim=(-0.03 * length, 1.03 * length), ylim=(-1.1 * top, 1.1 * top))
+    bench.set(xlim=(-0.03 * length, 1.08 * length), ylim=(-1.1 * top, 1.1 * top))
     bench.set(xlabel="along the unfolded axis (mm)", ylabel="across (mm)")
     shapes = {item.shape for item in items}
     keys = [Patch(color=colour, label=name) for name, colour in COLOURS.items() if name in shapes]
@@ -103,7 +104,8 @@ def _draw_bench(bench: Axes, items: list[Item]) -> None:
 def _draw_power(power: Axes, budget: Budget) -> None:
     names = ["laser", *(loss.stage for loss in budget.losses)]
     watts = [budget.laser_power, *(loss.watts for loss in budget.losses)]
-    power.semilogy(watts, "o-", color=LIGHT)
+    power.plot(watts, "o-", color=LIGHT)
+    make_logarithmic(power, "y")
     places = range(0, len(names), -(-len(names) // MOST_LABELS))
     slant = {"rotation": 45 if len(places) <= 18 else 90, "rotation_mode": "anchor"}
     power.set_xticks(places, [names[n] for n in places], ha="right", va="center", **slant)

@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from fourf.runs.spreadsheets import csv_bytes
@@ -35,8 +36,13 @@ class Chart:
     ) -> "Chart":
         """Call it within the `paper_style` in which the figure was drawn."""
         png, pdf = io.BytesIO(), io.BytesIO()
-        figure.savefig(png, format="png", dpi=DPI, pil_kwargs={"compress_level": 4})
-        figure.set_layout_engine("none")  # the layout is half of the work, and is done
+        # A figure that keeps its layout engine is drawn twice for each file.
+        figure.set_dpi(DPI)
+        if engine := figure.get_layout_engine():
+            engine.execute(figure)
+        with rc_context({"figure.constrained_layout.use": False}):
+            figure.set_layout_engine(None)
+        figure.savefig(png, format="png", dpi=DPI, pil_kwargs={"compress_level": 3})
         figure.savefig(pdf, format="pdf", dpi=DPI, metadata={"CreationDate": None})
         files = {"png": png.getvalue(), "pdf": pdf.getvalue(), "csv": csv_bytes(header, rows)}
         return cls(name, title, caption, figure.get_figwidth(), files)

@@ -13,7 +13,15 @@ from fourf.analysis.by_class import FALSE_POSITIVE_RATES, ByClass
 from fourf.analysis.intervals import Estimate
 from fourf.reporting.blocks import Chart
 from fourf.reporting.lettering import legible
-from fourf.reporting.style import GREY, PAGE, add_legend, legend_height, look, paper_style
+from fourf.reporting.style import (
+    GREY,
+    PAGE,
+    add_legend,
+    legend_height,
+    look,
+    make_logarithmic,
+    paper_style,
+)
 
 MOST_NAMED, MOST_COLOURED = 30, 12
 """Classes on an axis, and in a legend."""
@@ -75,8 +83,9 @@ def precision_chart(runs: Runs, classes: Sequence[str]) -> Chart:
         figure,
         "precision recall",
         "Precision and recall by class",
-        "Precision is the share of the images given a class that belong to it, and recall the share "
-        "of a class that is found. Intervals are 95 %. A class that is never given has no precision.",
+        "Precision is the share of the images given a class that belong to it, and recall the "
+        "share of a class that is found, with 95 % intervals. A class that is never given has no "
+        "precision.",
         ["run", "number", "class", "images", *header, "efficiency"],
         rows,
     )
@@ -120,10 +129,11 @@ def roc_chart(runs: Runs, classes: Sequence[str]) -> Chart | None:
             keys += [key] if text else []
             entries += [f"{text}: {auc.value:.4f}"] if text else []
     images = max(figures.confusion.sum() for _, figures in runs.values())
-    logarithmic.set(xscale="log", xlim=(min(max(1 / images, 1e-5), 0.01), 1))
+    logarithmic.set_xlim(min(max(1 / images, 1e-5), 0.01), 1)
+    make_logarithmic(logarithmic, "x")
     for panel in (linear, logarithmic):
         panel.plot(FALSE_POSITIVE_RATES, FALSE_POSITIVE_RATES, ":", color=GREY, linewidth=0.8)
-        panel.set(xlabel="false positive rate", ylim=(-0.02, 1.02))
+        panel.set(xlabel="false positive rate", ylim=(-0.02, 1.03))
         panel.grid()
     linear.set_ylabel("true positive rate")
     figure.legend(keys, entries, loc="outside right upper", title="AUC")

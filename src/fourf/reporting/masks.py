@@ -72,7 +72,7 @@ def kernel_chart(passage: Passage) -> Chart:
     point[0, point.shape[1] // 2, point.shape[2] // 2] = 1
     spread = stage(passage.before.with_data(point), Shot(passage.onto))
     pictures = [
-        Picture("kernels", WEIGHT, sheet.numpy()),
+        Picture("kernels", WEIGHT, sheet.flip(0, 1).numpy()),
         Picture.of_light("image of a point", spread),
     ]
     figure = Figure((PAGE - 0.6, 2.75), layout="compressed")
@@ -82,7 +82,8 @@ def kernel_chart(passage: Passage) -> Chart:
     size = settings.kernel_size
     caption = (
         f"Left: the {settings.kernels} trained kernels of {size} × {size}, tiled without the space "
-        "between them. Right: the simulated light that one input pixel gives behind the 4f stage."
+        "between them, and turned by 180° as the 4f stage turns them. Right: the simulated light "
+        "that one input pixel gives behind the stage."
     )
     if settings.modulation == "phase":
         caption += " The mask keeps only the phase of the kernels' spectrum, so the two differ."

@@ -1,6 +1,7 @@
 """One HTML page that needs no other file, and beside it a folder of its figures."""
 
 import base64
+import io
 import json
 import os
 import re
@@ -9,6 +10,7 @@ from importlib import metadata
 from pathlib import Path
 
 import jinja2
+from PIL import Image
 
 from fourf.exceptions import FourfError
 from fourf.reporting.blocks import Chart, Section
@@ -18,6 +20,8 @@ SIGNATURE = b'<meta name="generator" content="fourf'
 CONTENTS = ".contents.json"
 """In the folder of figures: the files that the last page wrote, which the next may replace."""
 FORMAT = 1
+LARGEST_PNG = 2**19
+"""Bytes. A larger picture, such as one of speckle, goes into the page as a JPEG."""
 
 
 def figure_folder(page: Path) -> Path:
@@ -98,6 +102,14 @@ def _contents(folder: Path) -> set[str]:
         raise FourfError(f"{path} is damaged; move {folder} away") from None
 
 
+def _embedded(png: bytes) -> str:
+    if len(png) <= LARGEST_PNG:
+        return f"data:image/png;base64,{base64.b64encode(png).decode()}"
+    jpeg = io.BytesIO()
+    Image.open(io.BytesIO(png)).convert("RGB").save(jpeg, "JPEG", quality=80)
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
+
+
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("fourf.reporting", "."),
@@ -106,6 +118,6 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    environment.filters["embedded"] = _embedded
     environment.filters["kind"] = lambda block: type(block).__name__
     return environment.get_template("page.html", globals={"stem": _stem})

@@ -69,7 +69,8 @@ def draw(panel: Axes, picture: Picture) -> AxesImage:
 
 def add_scale(figure: Figure, panels: Any, image: AxesImage, quantity: str) -> None:
     """One colour bar for the panels that show this quantity."""
-    bar = figure.colorbar(image, ax=panels, label=quantity, pad=0.02, aspect=18)
+    slimness = 7 * figure.get_figheight()
+    bar = figure.colorbar(image, ax=panels, label=quantity, pad=0.02, aspect=slimness)
     if quantity == PHASE:
         bar.set_ticks([0, math.pi, 2 * math.pi], labels=["0", "π", "2π"])
     elif quantity in (INTENSITY, COUNTS):

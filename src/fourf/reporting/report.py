@@ -97,9 +97,10 @@ def _datasets(runs: Iterable[Run], data: str | None) -> list[Dataset]:
 def _lead(oversample: int) -> str:
     samples = "one sample" if oversample == 1 else f"{oversample} samples"
     return (
-        f"Every optical figure here is simulated. Scores are on the whole test split, with {samples} "
-        "of the light along each pixel and no noise. Brackets and bars are 95 % confidence "
-        "intervals for the choice of test images; they leave out the spread between seeds."
+        "Every optical figure here is simulated. Scores are on the whole test split, with "
+        f"{samples} of the light along each pixel and no noise. Brackets and bars are 95 % "
+        "confidence intervals for the choice of test images; they leave out the spread between "
+        "seeds."
     )
 
 

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from fourf.analysis.responses import ResponseCurve
 from fourf.reporting.blocks import Chart
-from fourf.reporting.style import COLOURS, GREY, PAGE, paper_style
+from fourf.reporting.style import COLOURS, GREY, PAGE, make_logarithmic, paper_style
 
 MOST_CURVES = 6
 
@@ -56,9 +56,10 @@ def _draw_output(panel: Axes, curve: ResponseCurve) -> None:
 def _draw_transmission(panel: Axes, curve: ResponseCurve) -> None:
     heights = curve.shares / (2 * curve.shares.max() or 1)
     panel.stairs(heights, curve.edges, fill=True, color="0.85")
-    panel.semilogx(curve.incident, curve.transmission)
+    panel.plot(curve.incident, curve.transmission)
     top = 1.04 * max(curve.transmission.max(), 1)
     panel.set(xlim=curve.incident[[0, -1]], ylim=(0, top), ylabel="transmission")
+    make_logarithmic(panel, "x")
     if np.ptp(curve.phase) > 1e-3:
         right = panel.twinx()
         right.plot(curve.incident, curve.phase, color=COLOURS[1], linestyle="--")

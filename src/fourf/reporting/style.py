@@ -3,11 +3,13 @@
 import contextlib
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from matplotlib import cycler, style
 from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
 
 COLUMN, PAGE = 3.4, 7.0
 """Inches: one column of a journal, and both."""
@@ -66,3 +68,25 @@ def add_legend(figure: Figure, keys: Sequence[Artist], labels: Sequence[str]) ->
     """Above the panels, where it can hide nothing."""
     columns = math.ceil(len(keys) / math.ceil(len(keys) / LEGEND_COLUMNS))
     figure.legend(keys, labels, loc="outside upper center", ncols=columns, columnspacing=1.2)
+
+
+def make_logarithmic(panel: Axes, name: Literal["x", "y"]) -> None:
+    """With labels in plain text, which is many times quicker to draw than mathematics."""
+    panel.set(**{f"{name}scale": "log"})
+    axis = panel.xaxis if name == "x" else panel.yaxis
+    axis.set_major_formatter(lambda value, _: _power_of_ten(round(math.log10(value))))
+    axis.set_minor_locator(NullLocator())
+    low, high = axis.get_view_interval()
+    if high < 30 * low:  # too narrow to be sure of two labels
+        ends = 10.0 ** math.floor(math.log10(low)), 10.0 ** math.ceil(math.log10(high))
+        panel.set(**{f"{name}lim": ends})
+
+
+def is_wide(values: Sequence[float]) -> bool:
+    """Whether they call for a logarithmic axis."""
+    return max(values) > 30 * min(values) > 0
+
+
+def _power_of_ten(exponent: int) -> str:
+    raised = str(exponent).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+    return f"{10.0**exponent:g}" if abs(exponent) <= 2 else f"10{raised}"

@@ -61,10 +61,10 @@ def control_table(results: Sequence[RunResult]) -> Table:
     ]
     return Table(
         "What the optics contribute",
-        "Each control is an electronic network, trained on the same training split in the run's own "
-        f"input code, with no more pixels than the images have and at most {controls.LARGEST_SIDE} "
-        "a side. A run that is level with the linear layer does no more than a camera and one "
-        f"matrix would. {LEAD_METHOD}",
+        "Each control is an electronic network, trained on the same training split. It sees the "
+        "run's encoded input, averaged to the images' own pixels and to at most "
+        f"{controls.LARGEST_SIDE} a side. If a run is level with the linear layer, one matrix "
+        f"without its optics does as well. {LEAD_METHOD}",
         ("run", "electronic control", "its accuracy (%)", *LEAD_HEADER),
         rows,
         words=2,

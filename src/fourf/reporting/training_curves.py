@@ -8,7 +8,15 @@ from matplotlib.ticker import MaxNLocator
 
 from fourf.reporting.blocks import Chart
 from fourf.reporting.lettering import legible
-from fourf.reporting.style import PAGE, add_legend, legend_height, look, paper_style
+from fourf.reporting.style import (
+    PAGE,
+    add_legend,
+    is_wide,
+    legend_height,
+    look,
+    make_logarithmic,
+    paper_style,
+)
 from fourf.runs.format import Entry
 
 PANELS = {
@@ -32,8 +40,8 @@ def training_chart(histories: Mapping[str, Sequence[Entry]]) -> Chart | None:
         for number, (history, values) in enumerate(zip(histories.values(), curves, strict=True)):
             panel.plot([entry.step for entry in history], values, **look(number), markersize=2.5)
         every = [value for values in curves for value in values]
-        if key != "validation_accuracy" and max(every) > 12 * min(every) > 0:
-            panel.set_yscale("log")
+        if key != "validation_accuracy" and is_wide(every):
+            make_logarithmic(panel, "y")
         panel.set_ylabel(label)
         panel.grid()
     for panel in grid[-1]:
@@ -44,8 +52,9 @@ def training_chart(histories: Mapping[str, Sequence[Entry]]) -> Chart | None:
         figure,
         "training",
         "Training",
-        "The training loss is the mean since the point before, with any penalty for low efficiency. "
-        "A finished run's last point takes the whole validation split, and the others a sample.",
+        "The training loss is the mean since the point before, with any penalty for low "
+        "efficiency. A finished run's last point takes the whole validation split, and the others "
+        "a sample.",
         ["run", *Entry.model_fields],
         [(name, *e.model_dump().values()) for name, each in histories.items() for e in each],
     )
