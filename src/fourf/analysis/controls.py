@@ -38,7 +38,12 @@ class Control:
 
 
 def controls(shown: InputSettings, dataset: Dataset) -> list[Control]:
-    """A linear layer and a small perceptron, from a fixed seed. Test images tune nothing."""
+    """A linear layer and a small perceptron, from a fixed seed. Test images tune nothing.
+
+    Data that are only for testing have none.
+    """
+    if not len(dataset.train) or not len(dataset.validation):
+        return []
     encode, classes = _encoding(shown, dataset), len(dataset.classes)
     inputs = encode(dataset.train.batch(slice(1))[0]).shape[1]
     with seeded(0, torch.device("cpu")), torch.enable_grad():

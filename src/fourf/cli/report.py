@@ -43,15 +43,17 @@ def report(
 
 
 def _show(written: "Report") -> None:
+    from fourf.reporting.results import control_names
     from fourf.reporting.tables import shown
 
-    names = [control.name for control in written.runs[0].controls]
+    names = control_names(written.runs)
     rows = [
         (
             run.name,
             f"{shown(run.accuracy)} %",
             show.percent(run.efficiency.value),
             *(f"{100 * control.accuracy.value:.2f} %" for control in run.controls),
+            *[""] * (len(names) - len(run.controls)),
         )
         for run in written.runs
     ]

@@ -12,7 +12,7 @@ from fourf.analysis.intervals import Estimate
 from fourf.reporting.blocks import Chart
 from fourf.reporting.class_curves import ends
 from fourf.reporting.lettering import legible
-from fourf.reporting.results import RunResult
+from fourf.reporting.results import RunResult, control_names
 from fourf.reporting.style import PAGE, add_legend, is_wide, look, make_logarithmic, paper_style
 
 OPTICS: dict[str, Any] = {"marker": "o", "markersize": 5, "color": "black"}
@@ -49,7 +49,7 @@ def accuracy_chart(results: Sequence[RunResult]) -> Chart:
     for panel in (accuracy, efficiency):
         panel.tick_params(axis="y", length=0)
         panel.grid(axis="x")
-    labels = ["the run, simulated", *(f"electronic {each.name}" for each in results[0].controls)]
+    labels = ["the run, simulated", *(f"electronic {name}" for name in control_names(results))]
     keys = [Line2D([], [], linestyle="none", **style) for style in (OPTICS, *CONTROLS)]
     add_legend(figure, keys[: len(labels)], labels)
     measures = ("accuracy", "efficiency", "auc", "run's lead")

@@ -49,15 +49,15 @@ def bench_chart(items: list[Item]) -> Chart:
 @paper_style()
 def power_chart(budget: Budget) -> Chart:
     figure = Figure((PAGE, 2.6))
-    stages, sweep = figure.subplots(1, 2, width_ratios=[3, 2])
-    _draw_power(stages, budget)
-    points = budget.accuracy_against_power
-    sweep.plot([p.watts for p in points], [100 * p.accuracy for p in points], "o-")
-    sweep.axvline(budget.laser_power, color="0.5", linestyle=":", label="as designed")
-    sweep.set(xlabel="laser power (W)", ylabel="accuracy with noise (%)", ylim=(0, 102))
-    make_logarithmic(sweep, "x")
-    sweep.legend(loc="best")
-    sweep.grid()
+    points, caption = budget.accuracy_against_power, "The simulated power behind each stage."
+    panels = figure.subplots(1, 2, width_ratios=[3, 2]) if points else [figure.subplots()]
+    _draw_power(panels[0], budget)
+    if points:
+        _draw_sweep(panels[1], budget)
+        caption += (
+            " Beside it, the accuracy on a sample of validation images with shot and read noise, "
+            "at the same exposure for every laser power."
+        )
     rows = [
         ("laser", budget.laser_power, None, None, None),
         *((loss.stage, loss.watts, loss.passes, None, None) for loss in budget.losses),
@@ -67,8 +67,7 @@ def power_chart(budget: Budget) -> Chart:
         figure,
         "power",
         "The budget of light",
-        "Left: the simulated power behind each stage, averaged over a few training images. Right: "
-        "the accuracy on a sample of validation images with shot and read noise, at one exposure.",
+        caption,
         ["stage", "power (W)", "passes", "photons detected", "accuracy"],
         rows,
     )
@@ -111,6 +110,16 @@ def _draw_power(power: Axes, budget: Budget) -> None:
     power.set_xticks(places, [names[n] for n in places], ha="right", va="center", **slant)
     power.set_ylabel("power behind it (W)")
     power.grid()
+
+
+def _draw_sweep(sweep: Axes, budget: Budget) -> None:
+    points = budget.accuracy_against_power
+    sweep.plot([p.watts for p in points], [100 * p.accuracy for p in points], "o-")
+    sweep.axvline(budget.laser_power, color="0.5", linestyle=":", label="as designed")
+    sweep.set(xlabel="laser power (W)", ylabel="accuracy with noise (%)", ylim=(0, 102))
+    make_logarithmic(sweep, "x")
+    sweep.legend(loc="best")
+    sweep.grid()
 
 
 def _labels(items: list[Item], apart: float) -> dict[float, str]:

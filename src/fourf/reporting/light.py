@@ -1,7 +1,6 @@
 """The light at each plane, and the feature maps."""
 
 import math
-import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,11 +25,10 @@ SCALES = "Each picture has its own scale, on which brightness follows the amplit
 def light_chart(
     network: Network, views: list[View], labels: list[int], classes: Sequence[str]
 ) -> Chart:
-    shown = [
-        views[n] for n in np.unique(np.linspace(0, len(views) - 1, MOST_PLANES).round()).astype(int)
-    ]
+    places = np.linspace(0, len(views) - 1, min(len(views), MOST_PLANES)).round()
+    shown = [views[int(place)] for place in places]
     bands = math.ceil(len(shown) / PLANES_A_ROW)
-    columns, labels = math.ceil(len(shown) / bands), labels[: max(3 // bands, 1)]
+    columns, labels = math.ceil(len(shown) / bands), labels[: max(4 - bands, 1)]
     side = min(1.5, (PAGE - 0.8) / columns)
     names = legible(classes, int(13 * side))
     size = side * columns + 0.8, (side * len(labels) + 0.45) * bands
@@ -47,9 +45,8 @@ def light_chart(
             panel.set_ylabel("" if column else names[label], fontsize=7)
             if view is shown[-1] and isinstance(network.readout, Detectors):
                 outline_detectors(panel, network.readout, label)
-        panels[0].set_title(
-            textwrap.fill(view.title, int(19 * side), break_on_hyphens=False), fontsize=7
-        )
+        title = view.title if len(view.title) <= 16 * side else view.title.replace(" ", "\n", 1)
+        panels[0].set_title(title, fontsize=7 if side > 0.9 else 6.5)
         panels[-1].set_xlabel(pictures[-1].width, fontsize=6.5)
     for panel in grid.ravel():
         panel.set_visible(bool(panel.images))
@@ -60,7 +57,7 @@ def light_chart(
         caption += " Squares are detectors, and green ones those of the true class."
     if len(shown) < len(views):
         caption += f" These are {len(shown)} of the {len(views)} planes."
-    caption += _first_mode(network)
+    caption += _remarks(network)
     return Chart.of(figure, "light", "The light at each plane", caption, *picture_table(pictures))
 
 
@@ -99,9 +96,12 @@ def feature_chart(
         f"Simulated, for the first test image of a class. A 4f stage turns it by 180°. {SCALES}"
     )
     table = picture_table([picture for pictures in rows.values() for picture in pictures])
-    return Chart.of(figure, "feature maps", "Feature maps", caption + _first_mode(network), *table)
+    return Chart.of(figure, "feature maps", "Feature maps", caption + _remarks(network), *table)
 
 
-def _first_mode(network: Network) -> str:
+def _remarks(network: Network) -> str:
     counts = {"frames": network.stages.frames, "wavelengths": len(network.encoder.wavelengths)}
-    return "".join(f" This is the first of {n} {what}." for what, n in counts.items() if n > 1)
+    remarks = [f" This is the first of {n} {what}." for what, n in counts.items() if n > 1]
+    if network.encoder.settings.encoding == "phase":
+        remarks.append(" The input's phase is light at 0 and dark at π.")
+    return "".join(remarks)

@@ -1,5 +1,6 @@
 """A few test images on their way through a network."""
 
+import contextlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from fourf.data import Split
-from fourf.nn import Detectors, FreeSpace, Layer, Network, Relay
+from fourf.nn import Detectors, FreeSpace, Layer, Network, Relay, Stage
 from fourf.nn.readouts.detectors import detector_centres
 from fourf.optics import Field
 from fourf.reporting.pictures import Picture
@@ -42,14 +43,21 @@ def examples(split: Split, count: int) -> tuple[torch.Tensor, list[int]]:
 @torch.no_grad()
 def views(network: Network, images: torch.Tensor) -> list[View]:
     """The input, each stage that changes the picture, and the last plane."""
-    fields = network.trace(images)
+    found: list[View] = []
+
+    def note(stage: Any, _: Any, field: Field) -> None:
+        found.append(
+            View(f"{'at' if isinstance(stage, Layer) else 'behind'} {stage.name}", stage, field)
+        )
+
+    with contextlib.ExitStack() as hooks:  # they reach the stages inside others too
+        for stage in network.elements:
+            if isinstance(stage, Stage) and type(stage) not in (FreeSpace, Relay):
+                hooks.enter_context(stage.register_forward_hook(note))
+        fields = list(network.trace(images).values())
     in_phase = network.encoder.settings.encoding == "phase"
-    found = [View("input's phase" if in_phase else "input", None, fields["input"], in_phase)]
-    for stage in network.stages.known:
-        if not isinstance(stage, FreeSpace) and type(stage) is not Relay:
-            title = f"{'at' if isinstance(stage, Layer) else 'behind'} {stage.name}"
-            found.append(View(title, stage, fields[stage.name]))
-    return [*found, View(f"on the {network.readout.kind}", None, list(fields.values())[-1])]
+    first = View("input's phase" if in_phase else "input", None, fields[0], in_phase)
+    return [first, *found, View(f"on the {network.readout.kind}", None, fields[-1])]
 
 
 def outline_detectors(panel: Axes, readout: Detectors, label: int) -> None:

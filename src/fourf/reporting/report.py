@@ -16,7 +16,7 @@ from fourf.reporting.accuracies import accuracy_chart
 from fourf.reporting.blocks import Block, Note, Section
 from fourf.reporting.class_curves import precision_chart, roc_chart
 from fourf.reporting.page import figure_folder, page_path, write_page
-from fourf.reporting.results import Report
+from fourf.reporting.results import Report, control_names
 from fourf.reporting.studying import Study, study
 from fourf.reporting.training_curves import training_chart
 from fourf.runs import Run, RunSource, open_run
@@ -43,7 +43,7 @@ def report(
     named = _named(_opened(runs))
     datasets = _datasets(named.values(), data)
     studies: list[Study] = []
-    groups: dict[Dataset, list[Study]] = {}
+    groups: dict[object, list[Study]] = {}
     trained: dict[object, list[Control]] = {}
     for number, ((name, run), dataset) in enumerate(zip(named.items(), datasets, strict=True)):
         progress(number, len(named))
@@ -51,11 +51,11 @@ def report(
         if key not in trained:
             trained[key] = train_controls(run.design.input, dataset) if controls else []
         studies.append(study(number, name, run, dataset, trained[key], oversample, device))
-        groups.setdefault(dataset, []).append(studies[-1])
-    compared = [(dataset, group) for dataset, group in groups.items() if len(group) > 1]
+        groups.setdefault(_identity(dataset), []).append(studies[-1])
+    compared = [group for group in groups.values() if len(group) > 1]
     sections = [
         _summary(studies, named),
-        *(_comparison(*each, number) for number, each in enumerate(compared, 1)),
+        *(_comparison(group, number) for number, group in enumerate(compared, 1)),
         *(_own_section(each, len(studies) > 1) for each in studies),
     ]
     title = ", ".join(named) if len(named) <= 3 else f"{len(named)} runs"
@@ -83,15 +83,21 @@ def _named(runs: list[Run]) -> dict[str, Run]:
 
 
 def _datasets(runs: Iterable[Run], data: str | None) -> list[Dataset]:
-    """Each run's data, loaded once for all that share them, and before any long work."""
-    loaded: dict[object, Dataset] = {}
+    """Each run's data, found before any long work. Runs with the same data share one object."""
+    kept: dict[object, Dataset] = {}
     datasets = []
     for run in runs:
-        key = data or run.record.data, len(run.record.classes)
-        if key not in loaded:
-            loaded[key] = data_for(run, data)
-        datasets.append(loaded[key])
+        dataset = data_for(run, data)
+        if not len(dataset.test):
+            raise FourfError(f"{dataset.name} has no test images; give others with --data")
+        datasets.append(kept.setdefault((_identity(dataset), dataset.image_shape), dataset))
     return datasets
+
+
+def _identity(dataset: Dataset) -> object:
+    """Equal for the same images in the same splits, at whatever size they were loaded."""
+    splits = dataset.train, dataset.validation, dataset.test
+    return dataset.name, dataset.classes, *(split.labels.numpy().tobytes() for split in splits)
 
 
 def _lead(oversample: int) -> str:
@@ -109,21 +115,21 @@ def _summary(studies: list[Study], runs: dict[str, Run]) -> Section:
     blocks: list[Block | None] = [
         tables.summary_table(results),
         accuracy_chart(results),
-        tables.control_table(results) if results[0].controls else None,
+        tables.control_table(results) if control_names(results) else None,
         training_chart({name: run.progress.history for name, run in runs.items()})
         or Note("There are no training curves yet: training has not come to its first validation."),
     ]
     return Section("Summary", [block for block in blocks if block])
 
 
-def _comparison(dataset: Dataset, group: list[Study], number: int) -> Section:
+def _comparison(group: list[Study], number: int) -> Section:
     first, *others = group
     leads = {each.result.name: intervals.lead(each.right, first.right) for each in others}
     runs = {each.result.name: (each.number, each.figures) for each in group}
     blocks: list[Block | None] = [
         tables.comparison_table(first.result.name, leads),
-        precision_chart(runs, dataset.classes),
-        roc_chart(runs, dataset.classes),
+        precision_chart(runs, first.classes),
+        roc_chart(runs, first.classes),
     ]
     data = first.result.data
     return Section(f"Compared on {data}", [b for b in blocks if b], f"compared {number} {data}")

@@ -54,10 +54,10 @@ def _draw_output(panel: Axes, curve: ResponseCurve) -> None:
 
 
 def _draw_transmission(panel: Axes, curve: ResponseCurve) -> None:
-    heights = curve.shares / (2 * curve.shares.max() or 1)
+    top = 1.04 * max(curve.transmission.max(), 1)
+    heights = top * curve.shares / (2 * curve.shares.max() or 1)
     panel.stairs(heights, curve.edges, fill=True, color="0.85")
     panel.plot(curve.incident, curve.transmission)
-    top = 1.04 * max(curve.transmission.max(), 1)
     panel.set(xlim=curve.incident[[0, -1]], ylim=(0, top), ylabel="transmission")
     make_logarithmic(panel, "x")
     if np.ptp(curve.phase) > 1e-3:

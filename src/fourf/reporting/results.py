@@ -1,5 +1,6 @@
 """The figures of each run, as a report gives them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,6 +43,10 @@ class RunResult:
     commonest_class: float
     """The accuracy of always giving the class that has most test images."""
     controls: list[ControlResult]
+
+
+def control_names(results: Iterable[RunResult]) -> list[str]:
+    return list(dict.fromkeys(each.name for result in results for each in result.controls))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """One run, scored once and drawn."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 import numpy as np
@@ -43,6 +43,7 @@ class Study:
     result: RunResult
     right: np.ndarray
     """Whether the run classifies each test image rightly."""
+    classes: tuple[str, ...]
     figures: ByClass
     blocks: list[Block]
     """The run's own part of the page."""
@@ -95,7 +96,7 @@ def study(
         tables.class_table(figures, classes),
         Listing("The design, with every value written out", design_text(design)),
     ]
-    return Study(number, result, right, figures, [block for block in blocks if block])
+    return Study(number, result, right, classes, figures, [block for block in blocks if block])
 
 
 def _introduction(run: Run, result: RunResult) -> list[Block | None]:
@@ -116,9 +117,10 @@ def _introduction(run: Run, result: RunResult) -> list[Block | None]:
 
 def _optics(run: Run, network: Network, dataset: Dataset) -> list[Block | None]:
     """The bench and its light, sampled as in training."""
-    lit = level_images(dataset)
+    lit = level_images(dataset if len(dataset.train) else replace(dataset, train=dataset.test))
     surveyed, findings = examine(network, run.design, lit)
-    budget = budget_of(Subject(run.design, network, lit, run, dataset), surveyed)
+    swept = run if len(dataset.validation) else None
+    budget = budget_of(Subject(run.design, network, lit, swept, dataset), surveyed)
     images, labels = examples(dataset.test, EXAMPLES)
     planes = views(network, images)
     return [

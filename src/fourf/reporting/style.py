@@ -88,5 +88,4 @@ def is_wide(values: Sequence[float]) -> bool:
 
 
 def _power_of_ten(exponent: int) -> str:
-    raised = str(exponent).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
-    return f"{10.0**exponent:g}" if abs(exponent) <= 2 else f"10{raised}"
+    return "10" + str(exponent).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
