@@ -6,11 +6,12 @@ import fourf
 from fourf.analysis.by_class import by_class
 from fourf.analysis.outcomes import Outcomes
 from fourf.analysis.survey import survey
-from fourf.reporting.class_curves import precision_chart, roc_chart
 from fourf.reporting.confusion import confusion_chart
 from fourf.reporting.light import feature_chart
 from fourf.reporting.masks import kernel_chart, mask_chart
 from fourf.reporting.planes import examples, views
+from fourf.reporting.precision_recall import precision_chart
+from fourf.reporting.roc_curves import roc_chart
 from fourf.reporting.tables import mistake_table
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -10,8 +10,8 @@ from matplotlib.lines import Line2D
 
 from fourf.analysis.intervals import Estimate
 from fourf.reporting.blocks import Chart
-from fourf.reporting.class_curves import ends
 from fourf.reporting.lettering import legible
+from fourf.reporting.precision_recall import ends
 from fourf.reporting.results import RunResult, control_names
 from fourf.reporting.style import PAGE, add_legend, is_wide, look, make_logarithmic, paper_style
 

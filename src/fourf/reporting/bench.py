@@ -33,7 +33,9 @@ def plot_bench(checked: Check, path: str | os.PathLike[str]) -> Figure:
 
 
 @paper_style()
-def bench_chart(items: list[Item]) -> Chart:
+def bench_chart(items: list[Item]) -> Chart | None:
+    if not items[-1].position:  # everything lies in one plane
+        return None
     figure = Figure((PAGE, 2.9))
     _draw_bench(figure.subplots(), items)
     return Chart.of(

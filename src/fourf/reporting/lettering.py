@@ -63,7 +63,9 @@ def _system_fonts() -> list[tuple[str, frozenset[int]]]:
     for path in set(font_manager.findSystemFonts()) - {entry.fname for entry in manager.ttflist}:
         with contextlib.suppress(OSError, RuntimeError):  # a bitmap font, or a damaged one
             manager.addfont(path)
-    regular = {entry.name for entry in manager.ttflist if entry.weight in (400, "normal")}
+    regular = {
+        each.name for each in manager.ttflist if (each.weight, each.style) == (400, "normal")
+    }
     for family in sorted(regular, key=lambda name: ("Sans" not in name, name)):
         # The last resort has a box for every letter, and the fonts for mathematics misplace them.
         if not family.lstrip(".").replace(" ", "").startswith(("LastResort", "cm", "STIX")):

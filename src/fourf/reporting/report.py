@@ -14,9 +14,10 @@ from fourf.kernels.processors import DeviceName, processor
 from fourf.reporting import tables
 from fourf.reporting.accuracies import accuracy_chart
 from fourf.reporting.blocks import Block, Note, Section
-from fourf.reporting.class_curves import precision_chart, roc_chart
 from fourf.reporting.page import figure_folder, page_path, write_page
+from fourf.reporting.precision_recall import precision_chart
 from fourf.reporting.results import Report, control_names
+from fourf.reporting.roc_curves import roc_chart
 from fourf.reporting.studying import Study, study
 from fourf.reporting.training_curves import training_chart
 from fourf.runs import Run, RunSource, open_run

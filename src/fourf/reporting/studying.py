@@ -22,13 +22,14 @@ from fourf.nn import Convolution, Network
 from fourf.reporting import tables
 from fourf.reporting.bench import bench_chart, power_chart
 from fourf.reporting.blocks import Block, Listing, Note
-from fourf.reporting.class_curves import precision_chart, roc_chart
 from fourf.reporting.confusion import confusion_chart
 from fourf.reporting.light import feature_chart, light_chart
 from fourf.reporting.masks import kernel_chart, mask_chart
 from fourf.reporting.planes import examples, views
+from fourf.reporting.precision_recall import precision_chart
 from fourf.reporting.response_curves import response_chart
 from fourf.reporting.results import ControlResult, RunResult
+from fourf.reporting.roc_curves import roc_chart
 from fourf.runs import Run
 
 EXAMPLES = 4

@@ -34,11 +34,11 @@ def summary_table(results: Sequence[RunResult]) -> Table:
         (
             result.name,
             result.data,
-            "all-optical" if result.all_optical else "opto-electronic",
-            f"{result.step:,}{'' if result.finished else ', unfinished'}",
             shown(result.accuracy),
             shown(result.efficiency, "#.3g"),
             shown(result.auc, ".4f", 1),
+            "all-optical" if result.all_optical else "opto-electronic",
+            f"{result.step:,}{'' if result.finished else ', unfinished'}",
         )
         for result in results
     ]
@@ -47,9 +47,9 @@ def summary_table(results: Sequence[RunResult]) -> Table:
         "Efficiency is the power on the true class's detectors, or on the camera of an electronic "
         "readout, over the power leaving the input. AUC is the mean over the classes of one "
         "against the rest.",
-        ("run", "data", "kind", "steps", "accuracy (%)", "efficiency (%)", "AUC"),
+        ("run", "data", "accuracy (%)", "efficiency (%)", "AUC", "kind", "steps"),
         rows,
-        words=3,
+        words=2,
     )
 
 
@@ -63,8 +63,8 @@ def control_table(results: Sequence[RunResult]) -> Table:
         "What the optics contribute",
         "Each control is an electronic network, trained on the same training split. It sees the "
         "run's encoded input, averaged to the images' own pixels and to at most "
-        f"{controls.LARGEST_SIDE} a side. If a run is level with the linear layer, one matrix "
-        f"without its optics does as well. {LEAD_METHOD}",
+        f"{controls.LARGEST_SIDE} a side. Unless a run is ahead of the linear layer, these "
+        f"images show no gain from its optics. {LEAD_METHOD}",
         ("run", "electronic control", "its accuracy (%)", *LEAD_HEADER),
         rows,
         words=2,

@@ -1,4 +1,4 @@
-"""Precision and recall by class, and ROC curves."""
+"""Precision and recall by class."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple
@@ -9,22 +9,20 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from fourf.analysis.by_class import FALSE_POSITIVE_RATES, ByClass
+from fourf.analysis.by_class import ByClass
 from fourf.analysis.intervals import Estimate
 from fourf.reporting.blocks import Chart
 from fourf.reporting.lettering import legible
 from fourf.reporting.style import (
-    GREY,
     PAGE,
     add_legend,
     legend_height,
     look,
-    make_logarithmic,
     paper_style,
 )
 
-MOST_NAMED, MOST_COLOURED = 30, 12
-"""Classes on an axis, and in a legend."""
+MOST_NAMED = 30
+"""With more classes, they are ranked."""
 
 Runs = Mapping[str, tuple[int, ByClass]]
 """By name: a run's number, which gives its colour, and its figures."""
@@ -97,54 +95,3 @@ def _draw_ranked(panel: Axes, values: np.ndarray, number: int, with_band: bool) 
     panel.plot(ranks, value, drawstyle="steps-mid", **style)
     if with_band:
         panel.fill_between(ranks, low, high, step="mid", color=style["color"], alpha=0.2, lw=0)
-
-
-@paper_style()
-def roc_chart(runs: Runs, classes: Sequence[str]) -> Chart | None:
-    """Of one run, each class and their mean. Of several, their means."""
-    runs = {name: run for name, run in runs.items() if run[1].auc}
-    if not runs:
-        return None
-    curves: list[tuple[str, str | None, Estimate | None, np.ndarray | None, dict]] = []
-    if len(runs) > 1:
-        labels = legible(list(runs), first=1)
-        for (name, (number, figures)), label in zip(runs.items(), labels, strict=True):
-            curves.append((name, label, figures.auc, figures.roc, look(number)))
-    else:
-        [(_, figures)] = runs.values()
-        coloured, labels = len(classes) <= MOST_COLOURED, legible(classes)
-        for number, (name, each) in enumerate(zip(classes, figures.classes, strict=True)):
-            style = {**look(number), "lw": 0.8} if coloured else {"color": "#0072B230", "lw": 0.5}
-            curves.append((name, labels[number] if coloured else None, each.auc, each.roc, style))
-        mean = {"color": "black", "lw": 1.6}
-        curves.append(("mean of the classes", "mean", figures.auc, figures.roc, mean))
-    figure = Figure((PAGE, max(2.7, 0.16 * len(runs) + 0.4)))
-    linear, logarithmic = figure.subplots(1, 2, sharey=True)
-    keys, entries = [], []
-    for _, text, auc, roc, style in curves:
-        if auc and roc is not None:
-            # The curve starts at the origin, though it may rise at once.
-            [key] = linear.plot([0, *FALSE_POSITIVE_RATES], [0, *roc], **{**style, "marker": ""})
-            logarithmic.plot(FALSE_POSITIVE_RATES[1:], roc[1:], **{**style, "marker": ""})
-            keys += [key] if text else []
-            entries += [f"{text}: {auc.value:.4f}"] if text else []
-    images = max(figures.confusion.sum() for _, figures in runs.values())
-    logarithmic.set_xlim(min(max(1 / images, 1e-5), 0.01), 1)
-    make_logarithmic(logarithmic, "x")
-    for panel in (linear, logarithmic):
-        panel.plot(FALSE_POSITIVE_RATES, FALSE_POSITIVE_RATES, ":", color=GREY, linewidth=0.8)
-        panel.set(xlabel="false positive rate", ylim=(-0.02, 1.03))
-        panel.grid()
-    linear.set_ylabel("true positive rate")
-    figure.legend(keys, entries, loc="outside right upper", title="AUC")
-    drawn = {name: roc.round(6) for name, _, _, roc, _ in curves if roc is not None}
-    which = "Each curve is the mean over the classes" if len(runs) > 1 else "Each class"
-    return Chart.of(
-        figure,
-        "roc",
-        "ROC curves",
-        f"{which}{' of one' * (len(runs) > 1)} against the rest, by a threshold on the softmax of "
-        "the scores. The right panel shows the same on a logarithmic axis. Chance is dotted.",
-        ["false positive rate", *drawn],
-        np.column_stack([FALSE_POSITIVE_RATES, *drawn.values()]).tolist(),
-    )
