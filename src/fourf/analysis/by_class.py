@@ -72,7 +72,7 @@ def by_class(outcomes: Outcomes) -> ByClass:
     areas = [each.auc.value for each in classes if each.auc]
     if not areas:
         return ByClass(counts, classes, None, None)
-    variance = influence @ influence / len(areas) ** 2
+    variance = float(influence @ influence) / len(areas) ** 2
     auc = intervals.fraction(sum(areas) / len(areas), variance, len(labels))
     curves = [each.roc for each in classes if each.roc is not None]
     return ByClass(counts, classes, auc, np.mean(curves, 0))

@@ -108,8 +108,10 @@ def _draw_power(power: Axes, budget: Budget) -> None:
     power.plot(watts, "o-", color=LIGHT)
     make_logarithmic(power, "y")
     places = range(0, len(names), -(-len(names) // MOST_LABELS))
-    slant = {"rotation": 45 if len(places) <= 18 else 90, "rotation_mode": "anchor"}
-    power.set_xticks(places, [names[n] for n in places], ha="right", va="center", **slant)
+    labels, angle = [names[n] for n in places], 45 if len(places) <= 18 else 90
+    power.set_xticks(
+        places, labels, ha="right", va="center", rotation=angle, rotation_mode="anchor"
+    )
     power.set_ylabel("power behind it (W)")
     power.grid()
 

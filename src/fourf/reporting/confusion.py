@@ -1,6 +1,7 @@
 """Confusion matrices."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -64,7 +65,7 @@ def _draw(panel: Axes, counts: np.ndarray, labels: list[str], cell_points: float
         slant = {"rotation": 45 if cell_points > 13 else 90, "ha": "right", "va": "center"}
         upright = max(map(len, labels)) * 0.65 * size < cell_points
         places = range(len(labels))
-        turn = {} if upright else {**slant, "rotation_mode": "anchor"}
+        turn: dict[str, Any] = {} if upright else {**slant, "rotation_mode": "anchor"}
         panel.set_xticks(places, labels, fontsize=size, **turn)
         panel.set_yticks(places, labels, fontsize=size)
     else:
@@ -74,6 +75,6 @@ def _draw(panel: Axes, counts: np.ndarray, labels: list[str], cell_points: float
     if size >= SMALLEST_TYPE:
         for row, column in zip(*counts.nonzero(), strict=True):
             colour = "white" if shares[row, column] > 40 else "black"
-            style = {"ha": "center", "va": "center", "fontsize": size, "in_layout": False}
-            panel.text(column, row, str(counts[row, column]), color=colour, **style)
+            count = panel.text(column, row, str(counts[row, column]), ha="center", va="center")
+            count.set(color=colour, fontsize=size, in_layout=False)
     return image

@@ -5,10 +5,11 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
-from matplotlib import cycler, style
+from matplotlib import style
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import NullLocator
 
 COLUMN, PAGE = 3.4, 7.0
