@@ -16,7 +16,7 @@ from fourf.reporting.pictures import COUNTS, Picture, add_scale, draw, picture_t
 from fourf.reporting.planes import View, outline_detectors
 from fourf.reporting.style import PAGE, paper_style
 
-PLANES_A_ROW, MOST_PLANES = 8, 32
+PLANES_A_ROW, MOST_PLANES = 9, 36
 MOST_MAPS = 3
 SCALES = "Each picture has its own scale, on which brightness follows the amplitude."
 
@@ -47,7 +47,7 @@ def light_chart(
                 outline_detectors(panel, network.readout, label)
         title = view.title if len(view.title) <= 16 * side else view.title.replace(" ", "\n", 1)
         panels[0].set_title(title, fontsize=7 if side > 0.9 else 6.5)
-        panels[-1].set_xlabel(pictures[-1].width, fontsize=6.5)
+        panels[-1].set_xlabel(pictures[-1].width + "\n" * (band < bands - 1), fontsize=6.5)
     for panel in grid.ravel():
         panel.set_visible(bool(panel.images))
     add_scale(figure, grid, image, pictures[-1].quantity)

@@ -42,6 +42,8 @@ def training_chart(histories: Mapping[str, Sequence[Entry]]) -> Chart | None:
         every = [value for values in curves for value in values]
         if key != "validation_accuracy" and is_wide(every):
             make_logarithmic(panel, "y")
+        elif key != "validation_accuracy":
+            panel.set_ylim(0, 1.08 * max(every) or 1)
         panel.set_ylabel(label)
         panel.grid()
     for panel in grid[-1]:
