@@ -83,3 +83,13 @@ def test_the_planes_inside_a_shortcut_are_seen_and_the_network_still_fuses_after
     plain = fourf.build("demo")
     views(plain, images)
     assert plain.fuses_whole
+
+
+def test_complex_kernels_are_drawn_as_the_mask_uses_them(records):
+    stage = fourf.read_design("demo").table()["stages"][0] | {"kind": "edge-filters", "kernels": 1}
+    network = fourf.build("demo", {"stages": [stage, HOP, LAYER]})
+    rows = records(kernel_chart(survey(network, torch.ones(1, 8, 8)).passages[0]).files["csv"])
+    drawn = picture(rows, "kernels, real part") + 1j * picture(rows, "kernels, imaginary part")
+    np.testing.assert_allclose(
+        drawn[::-1, ::-1], network.stages[0].weights()[0].detach(), atol=1e-4
+    )

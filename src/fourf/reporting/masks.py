@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from matplotlib.figure import Figure
+from torch import Tensor
 from torch.nn import functional
 
 from fourf.analysis.survey import Passage
@@ -64,28 +65,35 @@ def mask_chart(network: Network) -> Chart | None:
 def kernel_chart(passage: Passage) -> Chart:
     """For the passage through a `Convolution`."""
     stage: Any = passage.stage
-    settings, (rows, columns) = stage.settings, stage.settings.tiles
-    spare = rows * columns - settings.kernels
-    tiles = functional.pad(stage.kernels, (0, 1, 0, 1, 0, spare), value=math.nan)
-    sheet = tiles.unflatten(0, (rows, columns)).transpose(1, 2).flatten(2).flatten(0, 1)[:-1, :-1]
+    settings, weights = stage.settings, stage.weights()
+    parts = {"kernels": weights}
+    if weights.is_complex():
+        parts = {"kernels, real part": weights.real, "kernels, imaginary part": weights.imag}
     point = torch.zeros_like(passage.before.data[:1])
     point[0, point.shape[1] // 2, point.shape[2] // 2] = 1
     spread = stage(passage.before.with_data(point), Shot(passage.onto))
     pictures = [
-        Picture("kernels", WEIGHT, sheet.flip(0, 1).numpy()),
+        *(Picture(name, WEIGHT, _tiled(parts[name], *settings.tiles).numpy()) for name in parts),
         Picture.of_light("image of a point", spread),
     ]
-    figure = Figure((PAGE - 0.6, 2.75), layout="compressed")
-    for panel, picture in zip(figure.subplots(1, 2), pictures, strict=True):
+    figure = Figure((PAGE, 2.9 if len(pictures) == 2 else 1.95), layout="compressed")
+    for panel, picture in zip(figure.subplots(1, len(pictures)), pictures, strict=True):
         add_scale(figure, panel, draw(panel, picture), picture.quantity)
         panel.set(title=picture.title, xlabel=picture.width and f"{picture.width} wide")
     size = settings.kernel_size
     caption = (
-        f"Left: the {settings.kernels} trained kernels of {size} × {size}, tiled without the space "
-        "between them, and turned by 180° as the 4f stage turns them. Right: the simulated light "
+        f"The {settings.kernels} trained kernels of {size} × {size}, tiled without the space "
+        "between them, and turned by 180° as the 4f stage turns them. Last, the simulated light "
         "that one input pixel gives behind the stage."
     )
     if settings.modulation == "phase":
         caption += " The mask keeps only the phase of the kernels' spectrum, so the two differ."
     title = f"Tiled kernels of the {stage.name}"
     return Chart.of(figure, f"{stage.name} kernels", title, caption, *picture_table(pictures))
+
+
+def _tiled(kernels: Tensor, rows: int, columns: int) -> Tensor:
+    """With a blank line between them, and turned as they appear behind the stage."""
+    tiles = functional.pad(kernels, (0, 1, 0, 1, 0, rows * columns - len(kernels)), value=math.nan)
+    sheet = tiles.unflatten(0, (rows, columns)).transpose(1, 2).flatten(2).flatten(0, 1)
+    return sheet[:-1, :-1].flip(0, 1)
