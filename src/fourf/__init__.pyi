@@ -18,6 +18,7 @@ from .optics import propagate as propagate
 from .reporting.absorber_curve import plot_absorber_fit as plot_absorber_fit
 from .reporting.bench import plot_bench as plot_bench
 from .reporting.light_path import plot_light_path as plot_light_path
+from .reporting.report import report as report
 from .reporting.tolerance_curves import plot_tolerance as plot_tolerance
 from .runs import load as load
 from .runs import open_run as open_run

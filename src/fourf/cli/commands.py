@@ -10,6 +10,7 @@ import fourf
 from fourf.cli import show
 from fourf.cli.lab import lab
 from fourf.cli.options import Data, Design, Device, Json, Oversample, Plot, Run, Set
+from fourf.cli.report import report
 from fourf.cli.reproduce import reproduce
 from fourf.cli.sweep import sweep
 from fourf.design.overrides import parse_assignments
@@ -163,6 +164,9 @@ def predict(
 ) -> None:
     """Classify image files."""
     show.result(fourf.predict(run, images), as_json, show.predictions)
+
+
+app.command()(report)
 
 
 @app.command()

@@ -79,6 +79,8 @@ def check(checked: "Check") -> None:
 
 
 def _budget(budget: "Budget") -> None:
+    from fourf.analysis.budget_text import budget_lines
+
     watts = units.power.show
     echo(f"Light, simulated with {budget.images}:")
     rows = [
@@ -97,36 +99,8 @@ def _budget(budget: "Budget") -> None:
     table(
         rows if any(loss.drive is not None for loss in budget.losses) else [row[:3] for row in rows]
     )
-    consumers = ", ".join(f"{name} {watts(power)}" for name, power in budget.consumers.items())
-    lines = [
-        (
-            "photons",
-            f"{budget.photons:.2g} on the detectors in {units.duration.show(budget.exposure)}",
-        ),
-        ("frames a second", f"{budget.frame_rate:.5g}, limited by the {budget.limited_by}"),
-        ("electrical power", f"{watts(budget.watts)}: {consumers}"),
-        ("energy an image", units.energy.show(budget.joules_per_image)),
-        (
-            "operations a second",
-            f"{budget.operations_per_second:.2g} as the OCNN paper counts, "
-            f"{budget.fft_operations_per_second:.2g} as FFTs",
-        ),
-        (
-            "for comparison",
-            f"that paper's {budget.paper_operations_per_second:.3g}, a TPU v4's "
-            f"{budget.tpu_v4_operations_per_second:.3g}",
-        ),
-    ]
-    if budget.saturating_power is not None:
-        lines.insert(
-            0,
-            (
-                "saturating power",
-                f"{watts(budget.saturating_power)} brings the last nonlinear stage to its bend",
-            ),
-        )
     echo()
-    table(lines)
+    table(budget_lines(budget))
     if points := budget.accuracy_against_power:
         echo("\nWith noise, on validation images:")
         swept = [(watts(p.watts), f"{p.photons:.2g}", f"{100 * p.accuracy:.1f} %") for p in points]
