@@ -8,7 +8,11 @@ import typer
 Design = Annotated[str, typer.Argument(metavar="DESIGN", help="A preset, a design file or a run.")]
 Run = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a trained run.")]
 Data = Annotated[
-    str | None, typer.Option(metavar="NAME", help="digits, mnist, fashion-mnist or cifar-10.")
+    str | None,
+    typer.Option(
+        metavar="NAME|PATH",
+        help="digits, mnist, fashion-mnist, cifar-10, a folder of classes, or an .npz file.",
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Save a figure: PNG, PDF or SVG.")]

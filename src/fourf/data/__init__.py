@@ -2,6 +2,7 @@
 
 from fourf.data.dataset import Dataset, Split
 from fourf.data.images import read_image
-from fourf.data.named import NAMES, load_data
+from fourf.data.loading import DataSource, load_data
+from fourf.data.named import NAMES
 
-__all__ = ["NAMES", "Dataset", "Split", "load_data", "read_image"]
+__all__ = ["NAMES", "DataSource", "Dataset", "Split", "load_data", "read_image"]

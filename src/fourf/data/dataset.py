@@ -1,7 +1,8 @@
-"""Labelled images in memory, and the fixed way in which they are split."""
+"""Labelled images, and the fixed way in which the named sets are split."""
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,9 +11,10 @@ from torch import Tensor
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Images as uint8 `[n, channels, height, width]`, and their labels as int64 `[n]`."""
+    """Images, `[n, channels, height, width]`, and their labels as int64 `[n]`."""
 
-    images: Tensor
+    images: Any
+    """A uint8 tensor, or anything with a `shape` that gives floats in 0..1 when it is indexed."""
     labels: Tensor
 
     def __len__(self) -> int:
@@ -20,7 +22,20 @@ class Split:
 
     def batch(self, index: Tensor | slice) -> tuple[Tensor, Tensor]:
         """The chosen images as float32 in 0..1, `[batch, channels, height, width]`, and labels."""
-        return self.images[index].to(torch.float32) / 255, self.labels[index]
+        images = self.images[index]
+        return images if images.is_floating_point() else images.float() / 255, self.labels[index]
+
+
+@dataclass(frozen=True, eq=False)
+class Membership:
+    """Which of a user's images is in which split. An image is known by its pixels alone."""
+
+    keys: np.ndarray
+    """Checksums, as int64."""
+    labels: np.ndarray
+    splits: np.ndarray
+    found: int
+    """Images in the source, with those that were left out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +47,8 @@ class Dataset:
     train: Split
     validation: Split
     test: Split
+    membership: Membership | None = None
+    """None for a named set, whose splits never change."""
 
     @property
     def image_shape(self) -> tuple[int, int, int]:

@@ -9,7 +9,6 @@ import torch
 from fourf.data.cache import fetch
 from fourf.data.dataset import Dataset, Split, partition
 from fourf.data.formats import read_cifar, read_idx
-from fourf.exceptions import FourfError, suggestion
 
 NUMERALS = tuple("0123456789")
 
@@ -128,10 +127,3 @@ SOURCES: dict[str, Digits | IdxFiles | CifarArchive] = {
 }
 
 NAMES = tuple(SOURCES)
-
-
-def load_data(name: str) -> Dataset:
-    """One of the sets in `NAMES`, from the folder `FOURF_DATA`, downloaded there if missing."""
-    if name not in SOURCES:
-        raise FourfError(f"unknown data set {name!r}; {suggestion(name, NAMES)}")
-    return SOURCES[name].load(name)

@@ -10,8 +10,9 @@ from typing import Any
 
 import tomlkit
 
+from fourf.data.loading import anchored
 from fourf.design.measurements import inline_measurements
-from fourf.design.overrides import override
+from fourf.design.overrides import apply_overrides
 from fourf.design.presets import new, preset_names
 from fourf.design.schema import Design
 from fourf.exceptions import FourfError, suggestion
@@ -39,16 +40,22 @@ def read_design(source: DesignSource, overrides: Mapping[str, Any] | None = None
         path = Path(source) / DESIGN_FILE if Path(source).is_dir() else Path(source)
         where, folder, table = str(path), path.parent, read_toml(path)
     try:
-        inline_measurements(table, folder)
-        for key, value in (overrides or {}).items():
-            override(table, key, value)
-        inline_measurements(table, Path())
+        _anchor_files(table, folder)
+        apply_overrides(table, overrides or {})
+        _anchor_files(table, Path())
         with units_required():
             return Design.read(table)
     except FourfError as error:
         raise FourfError(f"{where}: {error}") from None
     except RecursionError:
         raise FourfError(f"{where}: its tables are nested too deeply") from None
+
+
+def _anchor_files(table: dict[str, Any], folder: Path) -> None:
+    """Make the design mean the same from any working directory."""
+    inline_measurements(table, folder)
+    if isinstance(table.get("data"), str | os.PathLike):
+        table["data"] = anchored(table["data"], folder)
 
 
 def is_preset(source: object) -> bool:
@@ -84,6 +91,8 @@ def read_toml(path: Path) -> dict[str, Any]:
         ) from None
     except tomllib.TOMLDecodeError as error:
         hint = 'text and quantities go in straight quotes, like distance = "50 mm"'
+        if "\\" in text:
+            hint += ", and a path takes forward slashes"
         raise FourfError(f"{path} is not valid TOML: {error}; {hint}") from None
     except (ValueError, RecursionError):
         raise FourfError(f"{path}: a number is too long, or tables are nested too deeply") from None

@@ -3,7 +3,7 @@
 import copy
 import re
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from fourf.exceptions import FourfError, suggestion
@@ -19,6 +19,8 @@ TABLES = (
     "task",
     "training",
 )
+MOST_TIMES = 1000
+_NAME = re.compile(r"(?P<kind>.*[^\d _-])[ _-]?(?P<number>[0-9]{1,6})")
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -36,8 +38,17 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     return overrides
 
 
+def apply_overrides(design: dict[str, Any], overrides: Mapping[str, Any]) -> None:
+    """In their order, except that those for one named stage come last, and so win."""
+    for key in overrides:
+        if not isinstance(key, str):
+            raise FourfError(f"cannot set {key!r:.60}: a key is text, like layer.pixels")
+    for key in sorted(overrides, key=lambda key: bool(_NAME.fullmatch(key.split(".")[0]))):
+        override(design, key, overrides[key])
+
+
 def override(design: dict[str, Any], key: str, value: Any) -> None:
-    """Set a dotted key. It starts with a table, or with a kind of stage to reach all of that kind.
+    """Set a dotted key. It starts with a table, a kind of stage, or a name like ``layer 2``.
 
     Lists count from 1, as in ``stages.2.distance``. A value of None removes the key.
     """
@@ -47,6 +58,12 @@ def override(design: dict[str, Any], key: str, value: Any) -> None:
         return
     stages = list(_stages(design))
     targets = [stage for stage in stages if stage.get("kind") == first]
+    if not targets and (name := _NAME.fullmatch(first)):
+        kind, number = name["kind"], int(name["number"])
+        if count := _count(design, kind):
+            if not 1 <= number <= count:
+                raise FourfError(f"cannot set {key}: the number of a {kind} is from 1 to {count}")
+            targets = [_singled_out(design, kind, number)]
     if not targets:
         known = [*TABLES, *dict.fromkeys(str(stage.get("kind")) for stage in stages)]
         raise FourfError(
@@ -59,11 +76,40 @@ def override(design: dict[str, Any], key: str, value: Any) -> None:
 
 
 def _stages(table: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for stage in _children(table):
+        yield stage
+        yield from _stages(stage)
+
+
+def _children(table: dict[str, Any]) -> list[dict[str, Any]]:
     stages = table.get("stages")
-    for stage in stages if isinstance(stages, list) else ():
-        if isinstance(stage, dict):
-            yield stage
-            yield from _stages(stage)
+    return [each for each in stages if isinstance(each, dict)] if isinstance(stages, list) else []
+
+
+def _times(table: dict[str, Any]) -> int:
+    times = table.get("times", 1) if table.get("kind") == "repeat" else 1
+    if type(times) is not int or not 1 <= times <= MOST_TIMES:
+        raise FourfError(f"a repeat runs from 1 to {MOST_TIMES} times, not {times!r:.60}")
+    return times
+
+
+def _count(table: dict[str, Any], kind: str) -> int:
+    """Stages of a kind, with every repeat written out."""
+    inner = sum(_count(child, kind) for child in _children(table))
+    return (table.get("kind") == kind) + _times(table) * inner
+
+
+def _singled_out(table: dict[str, Any], kind: str, number: int) -> dict[str, Any]:
+    """A table that stands for that one stage alone: any repeat around it is written out."""
+    number -= table.get("kind") == kind
+    if number == 0:
+        return table
+    if (times := _times(table)) > 1:
+        table.update(times=1, stages=[copy.deepcopy(each) for each in table["stages"] * times])
+    children = iter(_children(table))
+    while number > (count := _count(child := next(children), kind)):
+        number -= count
+    return _singled_out(child, kind, number)
 
 
 def _assign(node: Any, path: list[str], value: Any, key: str) -> None:

@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TypeVar
 
 import safetensors
 import safetensors.torch
@@ -13,8 +14,11 @@ from torch import Tensor
 
 from fourf.exceptions import FourfError
 from fourf.runs.format import Progress
+from fourf.settings import Settings
 
 PARTIAL = ".partial"
+
+Facts = TypeVar("Facts", bound=Settings)
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -34,21 +38,43 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], progress: Progress) -> None:
-    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    metadata = {"progress": progress.model_dump_json(), "sha256": _digest(plain)}
-    write_atomically(path, safetensors.torch.save(plain, metadata))
+    write_checked(path, tensors, "progress", progress)
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], Progress]:
+    return read_checked(path, "progress", Progress)
+
+
+def write_checked(path: Path, tensors: Mapping[str, Tensor], key: str, facts: Settings) -> None:
+    """Tensors, with facts about them under `key` in the header, and checksums of both."""
+    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    text = facts.model_dump_json()
+    metadata = {key: text, "sha256": _digest(plain), "header_sha256": _header_digest(plain, text)}
+    write_atomically(path, safetensors.torch.save(plain, metadata))
+
+
+def read_checked(path: Path, key: str, kind: type[Facts]) -> tuple[dict[str, Tensor], Facts]:
     try:
-        with safetensors.safe_open(path, "pt") as file:
+        # Opened here first, because safetensors calls every file that it cannot open missing.
+        with path.open("rb"), safetensors.safe_open(path, "pt") as file:
             names, metadata = file.keys(), file.metadata() or {}
             tensors = {name: file.get_tensor(name).clone() for name in names}
-        if metadata.get("sha256") != _digest(tensors):
+        header = _header_digest(tensors, metadata.get(key, ""))
+        # The first release stored no checksum of the header.
+        sums = metadata.get("sha256"), metadata.get("header_sha256", header)
+        if sums != (_digest(tensors), header):
             raise ValueError("its checksum does not match")
-        return tensors, Progress.read(json.loads(metadata.get("progress", "")))
-    except (safetensors.SafetensorError, ValueError) as error:
+        return tensors, kind.read(json.loads(metadata.get(key, "")))
+    except OSError as error:
+        reason = error.strerror or error
+        raise FourfError(f"cannot read {path} ({reason}); restore it from a copy") from None
+    except (safetensors.SafetensorError, ValueError, RuntimeError) as error:
         raise FourfError(f"{path} is damaged ({error}); restore it from a copy") from None
+
+
+def _header_digest(tensors: Mapping[str, Tensor], text: str) -> str:
+    layout = [(name, str(each.dtype), list(each.shape)) for name, each in sorted(tensors.items())]
+    return hashlib.sha256(json.dumps([layout, text]).encode()).hexdigest()
 
 
 def _digest(tensors: Mapping[str, Tensor]) -> str:

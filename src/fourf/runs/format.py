@@ -1,6 +1,6 @@
 """What a run folder holds. A change here needs a new FORMAT and a tested migration."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -14,6 +14,8 @@ WEIGHTS = "weights.safetensors"
 """Written last: a run is finished when it has this file."""
 HISTORY = "history.csv"
 METRICS = "metrics.json"
+SPLITS = "splits.safetensors"
+"""Only in a run on the user's own data."""
 LOCK = ".lock"
 
 
@@ -29,6 +31,15 @@ class Record(Settings):
     """The run whose weights this one started from."""
     design_sha256: str
     versions: dict[str, str]
+
+
+class SplitsRecord(Settings):
+    """Stored with the checksum, the label and the split of each image."""
+
+    format: Literal[1] = 1
+    way: str | None
+    """From the run to its data."""
+    found: int
 
 
 class Entry(Settings):

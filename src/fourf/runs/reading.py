@@ -121,13 +121,24 @@ def open_run(run: RunSource) -> Run:
     saved = [folder / name for name in (WEIGHTS, CHECKPOINT) if (folder / name).is_file()]
     if not saved:
         raise FourfError(f"{folder / WEIGHTS} is missing; if training was stopped, use --resume")
-    if fingerprint(read_toml(folder / DESIGN_FILE)) != record.design_sha256:
+    if fingerprint(table := read_toml(folder / DESIGN_FILE)) != record.design_sha256:
         raise FourfError(
-            f"{folder / DESIGN_FILE} has changed since the run was trained; undo that, and try "
-            "changes with --set, or train anew with --init"
+            f"{folder / DESIGN_FILE} has changed since the run was trained, by the checksum in "
+            f"{RECORD}; undo that, and try changes with --set, or train anew with --init"
         )
-    tensors, progress = read_tensors(saved[0])
-    return Run(folder, read_design(folder / DESIGN_FILE), record, progress, tensors)
+    design = read_design(folder / DESIGN_FILE)
+    if (record.data, len(record.classes)) != (table.get("data"), design.readout.classes):
+        raise FourfError(
+            f"{folder / RECORD} is damaged (its data or classes are not those of its design); "
+            "restore it from a copy"
+        )
+    try:
+        tensors, progress = read_tensors(saved[0])
+    except FourfError:
+        if saved[0].name == WEIGHTS or not (folder / WEIGHTS).is_file():
+            raise
+        tensors, progress = read_tensors(folder / WEIGHTS)  # it has just finished
+    return Run(folder, design, record, progress, tensors)
 
 
 def read_record(folder: Path) -> Record:
@@ -137,10 +148,10 @@ def read_record(folder: Path) -> Record:
         raise FourfError(f"{folder} is not a run: {found}")
     try:
         table = json.loads(path.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise FourfError(f"{path} is damaged ({error}); restore it from a copy") from None
     if isinstance(table, dict) and table.get("format", FORMAT) != FORMAT:
         raise FourfError(
-            f"{path} has format {table['format']}, and this fourf reads {FORMAT}; upgrade fourf"
+            f"{path} has format {table['format']!r:.20}, and this fourf reads {FORMAT}; upgrade fourf"
         )
     return Record.read(table, f"{path} is damaged")

@@ -1,0 +1,47 @@
+import pytest
+
+import fourf
+from fourf import FourfError
+
+
+def modulations(overrides):
+    layers = [each for each in fourf.build("demo", overrides).elements if each.kind == "layer"]
+    return {layer.name: layer.settings.modulation[0] for layer in layers}
+
+
+@pytest.mark.parametrize("name", ["layer 2", "layer2", "layer-2", "layer_2"])
+def test_a_name_reaches_one_stage_of_a_repeat(name):
+    found = modulations({f"{name}.modulation": "complex"})
+    assert found == {"layer 1": "p", "layer 2": "c", "layer 3": "p"}
+
+
+def test_a_name_wins_over_its_kind_and_counts_after_other_changes():
+    overrides = {
+        "layer 4.modulation": "complex",
+        "layer.modulation": "amplitude",
+        "repeat.times": 5,
+    }
+    assert "".join(modulations(overrides).values()) == "aaaca"
+
+
+@pytest.mark.parametrize("number", range(1, 8))
+def test_names_count_as_the_network_does_through_nested_stages(number):
+    layer = {"kind": "layer", "pixels": 8, "pitch": "8 um"}
+    inner = {"kind": "shortcut", "stages": [{"kind": "repeat", "times": 2, "stages": [layer]}]}
+    stages = [layer, {"kind": "repeat", "times": 2, "stages": [inner, layer]}]
+    found = modulations({"stages": stages, f"layer {number}.modulation": "complex"})
+    assert [name for name, kind in found.items() if kind == "c"] == [f"layer {number}"]
+
+
+def test_trained_masks_stay_in_place_when_one_gap_is_named(trained):
+    same, moved = (
+        fourf.evaluate(trained, overrides={"free-space 2.distance": gap})
+        for gap in ("16mm", "30mm")
+    )
+    assert same.loss == pytest.approx(fourf.evaluate(trained).loss)
+    assert moved.loss > 1.2 * same.loss
+
+
+def test_a_number_past_the_last_stage_is_refused():
+    with pytest.raises(FourfError, match="layer is from 1 to 3"):
+        fourf.read_design("demo", {"layer 4.pixels": 8})
