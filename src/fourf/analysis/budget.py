@@ -11,6 +11,7 @@ from scipy import optimize
 from fourf.analysis.evaluation import score
 from fourf.analysis.rules.light import drive
 from fourf.analysis.survey import Subject, Survey, subject, survey
+from fourf.data import DataSource
 from fourf.design.files import DesignSource
 from fourf.devices.camera import photon_energy
 from fourf.nn import Network, Nonlinearity
@@ -75,7 +76,9 @@ class Budget:
 
 
 def budget(
-    source: DesignSource | Run, data: str | None = None, overrides: Mapping[str, Any] | None = None
+    source: DesignSource | Run,
+    data: DataSource | None = None,
+    overrides: Mapping[str, Any] | None = None,
 ) -> Budget:
     """The budget of a design or of a trained run."""
     studied = subject(source, data, overrides)

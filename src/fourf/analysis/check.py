@@ -10,7 +10,9 @@ from fourf.analysis.budget import Budget, budget_of
 from fourf.analysis.layout import Item, layout
 from fourf.analysis.rules import RULES, Finding
 from fourf.analysis.survey import Survey, subject, survey
+from fourf.data import DataSource
 from fourf.design.files import DesignSource
+from fourf.design.memory import TooLargeError
 from fourf.design.recipe import error_ranges, parameter_groups
 from fourf.design.schema import Design
 from fourf.exceptions import FourfError
@@ -29,20 +31,32 @@ class Check:
 
 
 def check(
-    design: DesignSource | Run, data: str | None = None, overrides: Mapping[str, Any] | None = None
+    design: DesignSource | Run,
+    data: DataSource | None = None,
+    overrides: Mapping[str, Any] | None = None,
 ) -> Check:
-    """Check a design or a run. A design is lit with blots, unless `data` is named."""
-    studied = subject(design, data, overrides)
+    """Check a design or a run. A design is lit with blots, unless the data are its own or given."""
+    try:
+        studied = subject(design, data, overrides, training=True)
+    except TooLargeError as refusal:
+        return _refused("memory", refusal)
     try:
         if studied.run is None:
             studied.network.set_levels(studied.images)
         surveyed, found = examine(studied.network, studied.design, studied.images)
     except FourfError as refusal:
-        stage, _, message = str(refusal).partition(": ")
-        problem, _, remedy = message.partition("; ")
-        return Check(False, [Finding("error", "simulation", stage, problem, remedy)])
+        return _refused("simulation", refusal)
+    if studied.run is None and not parameter_groups(studied.network, studied.design.training):
+        remedy = "add a layer, or set trainable = true"
+        found.insert(0, Finding("error", "training", "design", "nothing in it trains", remedy))
     ok = all(finding.severity != "error" for finding in found)
     return Check(ok, found, budget_of(studied, surveyed), layout(surveyed))
+
+
+def _refused(rule: str, refusal: FourfError) -> Check:
+    stage, _, message = str(refusal).partition(": ")
+    problem, _, remedy = message.partition("; ")
+    return Check(False, [Finding("error", rule, stage, problem, remedy)])
 
 
 def examine(network: Network, design: Design, images: Tensor) -> tuple[Survey, list[Finding]]:

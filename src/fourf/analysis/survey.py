@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from fourf.analysis.evaluation import data_for, level_images
-from fourf.data import Dataset, load_data
+from fourf.data import Dataset, DataSource, load_data
+from fourf.data.loading import is_named
 from fourf.design.building import assemble, blots
 from fourf.design.files import DesignSource, is_preset, read_design
 from fourf.design.schema import Design
@@ -103,7 +104,10 @@ class Subject:
 
 
 def subject(
-    source: DesignSource | Run, data: str | None = None, overrides: Mapping[str, Any] | None = None
+    source: DesignSource | Run,
+    data: DataSource | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    training: bool = False,
 ) -> Subject:
     if (
         isinstance(source, str | os.PathLike)
@@ -115,11 +119,14 @@ def subject(
         design, known = read_design(source.design, overrides), data_for(source, data)
         images = level_images(known)
         return Subject(design, source.network_on(design, images), images, source, known)
-    design, dataset = read_design(source, overrides), None if data is None else load_data(data)
+    design = read_design(source, overrides)
+    if data is None and not is_named(design.data):  # they need no download, and set the classes
+        data = design.data
+    dataset = None if data is None else load_data(data, design.input.pixels)
     if dataset is not None:
         design = read_design(design, {"readout.classes": len(dataset.classes)})
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(design.training.seed)
-        network = assemble(design).eval()
+        network = assemble(design, training).eval()
     images = blots(IMAGES) if dataset is None else level_images(dataset)
     return Subject(design, network, images, None, dataset)

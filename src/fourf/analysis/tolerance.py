@@ -7,6 +7,8 @@ from typing import Any
 
 from fourf.analysis.evaluation import checked_oversample, data_for, score
 from fourf.analysis.typical_errors import error_sizes
+from fourf.data import DataSource
+from fourf.design.memory import refuse_if_too_large
 from fourf.exceptions import FourfError, suggestion
 from fourf.nn import Network
 from fourf.nn.element import Element
@@ -49,7 +51,7 @@ class Tolerance:
 
 def tolerance(
     run: RunSource,
-    data: str | None = None,
+    data: DataSource | None = None,
     *,
     images: int = 1000,
     oversample: int = 1,
@@ -65,6 +67,7 @@ def tolerance(
         raise FourfError(f"{images} images are too few to compare errors; use 1000 or so")
     network, split = run.network(), data_for(run, data).validation
     network.oversample = checked_oversample(oversample)
+    refuse_if_too_large(network, oversample)
     network.readout.noisy = network.readout.settings.camera is not None
     task = task_for(run.design.task)
     nominal = score(network, task, split, images)["accuracy"]

@@ -8,6 +8,7 @@ import torch
 from torch.nn import functional
 
 from fourf.design.files import DesignSource, read_design
+from fourf.design.memory import refuse_if_too_large
 from fourf.design.schema import READOUTS, Design
 from fourf.exceptions import FourfError
 from fourf.nn import Encoder, Network
@@ -15,6 +16,8 @@ from fourf.nn.series import Series
 from fourf.nn.stage import StageSettings, unrolled
 
 MOST_PARAMETERS = 2**28
+MANY_PARAMETERS = 2**23
+"""Beyond this, they are not allocated until the whole is known to fit."""
 
 
 def build(design: DesignSource, overrides: Mapping[str, Any] | None = None) -> Network:
@@ -25,14 +28,26 @@ def build(design: DesignSource, overrides: Mapping[str, Any] | None = None) -> N
     return network
 
 
-def assemble(design: Design) -> Network:
-    """The design's modules, with no light sent through them yet."""
-    _refuse_more_than(_parameters(design.stages), "its masks have")
+def assemble(design: Design, training: bool = False) -> Network:
+    """The design's modules, with no light sent through them yet.
+
+    One that would not fit in memory, to be run or for `training`, is refused.
+    """
+    if (count := _parameters(design.stages) + _weights(design)) > MANY_PARAMETERS:
+        with torch.device("meta"):  # shapes without values
+            outline = _modules(design)
+        refuse_if_too_large(outline, training=training)
+    if count > MOST_PARAMETERS:
+        raise FourfError(f"it has {count:,} parameters, and the limit is {MOST_PARAMETERS:,}")
+    network = _modules(design)
+    refuse_if_too_large(network, training=training)
+    return network
+
+
+def _modules(design: Design) -> Network:
     stages, readout = Series.of(design.stages), design.readout
     if "frames" in type(readout).model_fields:
         readout = readout.model_copy(update={"frames": stages.frames})
-    pools = math.prod(getattr(readout, "pools", (0,)))
-    _refuse_more_than(pools * stages.frames * readout.classes, "its readout has")
     return Network(
         Encoder(design.input, laser=design.laser), stages, READOUTS[readout.kind](readout)
     )
@@ -52,11 +67,18 @@ def _parameters(stages: Sequence[StageSettings]) -> int:
         math.prod(getattr(stage, "pixels", (0,)))
         * getattr(stage, "pooling", 1) ** 2
         * getattr(stage, "frames", 1)
+        + getattr(stage, "kernels", 0) * getattr(stage, "kernel_size", 0) ** 2
         + _parameters(getattr(stage, "stages", ()))
         for _, stage in unrolled(stages)
     )
 
 
-def _refuse_more_than(count: int, subject: str) -> None:
-    if count > MOST_PARAMETERS:
-        raise FourfError(f"{subject} {count:,} parameters, and the limit is {MOST_PARAMETERS:,}")
+def _weights(design: Design) -> int:
+    """Of an electronic readout."""
+    pools = math.prod(getattr(design.readout, "pools", (0,)))
+    return pools * _frames(design.stages) * design.readout.classes
+
+
+def _frames(stages: Sequence[StageSettings]) -> int:
+    each = (max(getattr(s, "frames", 1), _frames(getattr(s, "stages", ()))) for s in stages)
+    return max(each, default=1)
