@@ -1,6 +1,7 @@
 import pytest
 import torch
 from hypothesis import settings
+from PIL import Image
 
 import fourf
 
@@ -40,3 +41,18 @@ def images(digits):
 def trained(tmp_path_factory):
     """A small ODCNN that has learnt most of the digits."""
     return fourf.train("demo", tmp_path_factory.mktemp("runs") / "demo", steps=200)
+
+
+@pytest.fixture(scope="session")
+def write_classes(digits):
+    """Saves digits as PNGs in a folder for each of `names`, from image number `first` of each."""
+
+    def write(root, names=("cat", "dog", "eel"), count=10, first=0):
+        for label, name in enumerate(names):
+            (root / name).mkdir(parents=True, exist_ok=True)
+            chosen = digits.train.images[digits.train.labels == label][first : first + count]
+            for n, image in enumerate(chosen, first):
+                Image.fromarray(image[0].numpy()).save(root / name / f"{n}.png")
+        return root
+
+    return write

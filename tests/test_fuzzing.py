@@ -189,4 +189,4 @@ def test_any_value_in_a_runs_record(folder, trained, key, value):
     except FourfError as refusal:
         assert "run.json" in str(refusal)  # noqa: PT017
     else:
-        assert (opened.record.data, len(opened.record.classes)) == ("digits", 10)
+        assert len(opened.record.classes) == 10

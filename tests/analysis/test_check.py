@@ -227,3 +227,11 @@ def test_parts_stand_where_their_focal_lengths_put_them():
         450,
         500,
     ]
+
+
+def test_a_design_with_nothing_to_train_fails():
+    checked = fourf.check(
+        "demo", overrides={"layer.trainable": False, "convolution.trainable": False}
+    )
+    assert not checked.ok
+    assert checked.findings[0].rule == "training"

@@ -4,6 +4,7 @@ import zlib
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -163,3 +164,27 @@ def test_a_wrong_byte_gives_a_picture_or_our_own_error(save, suffix, position, v
     path.write_bytes(content)
     with contextlib.suppress(FourfError):
         assert read_image(path, (1, 4, 4)).shape == (1, 4, 4)
+
+
+DEEP_COLOUR = np.random.default_rng(1).integers(0, 4096, (8, 32, 3)).astype(np.uint16)
+
+
+@pytest.mark.parametrize("options", [{}, {"byteorder": ">"}, {"compression": "zlib"}])
+def test_a_16_bit_colour_tiff_keeps_its_low_bits(tmp_path, options):
+    tifffile.imwrite(tmp_path / "deep.tif", DEEP_COLOUR, photometric="rgb", **options)
+    image = read_image(tmp_path / "deep.tif", (3, 8, 32))
+    assert np.array_equal((image * 65535).round().permute(1, 2, 0), DEEP_COLOUR)
+
+
+@pytest.mark.parametrize("alpha", [False, True])
+def test_a_16_bit_colour_png_keeps_its_low_bits(tmp_path, alpha):
+    def chunk(body):
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    pixels = np.dstack([DEEP_COLOUR, np.full((8, 32, int(alpha)), 65535)]).astype(">u2")
+    header = struct.pack(">IIBBBBB", 32, 8, 16, 6 if alpha else 2, 0, 0, 0)
+    rows = zlib.compress(b"".join(b"\0" + row.tobytes() for row in pixels))
+    chunks = map(chunk, (b"IHDR" + header, b"IDAT" + rows, b"IEND"))
+    (tmp_path / "deep.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(chunks))
+    image = read_image(tmp_path / "deep.png", (3, 8, 32))
+    assert np.array_equal((image * 65535).round().permute(1, 2, 0), DEEP_COLOUR)

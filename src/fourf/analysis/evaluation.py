@@ -8,13 +8,15 @@ from typing import Any
 import torch
 
 from fourf.analysis.superposition import fastest_measure
-from fourf.data import Dataset, Split, load_data
+from fourf.data import Dataset, DataSource, Split
 from fourf.design.files import read_design
+from fourf.design.memory import refuse_if_too_large
 from fourf.design.recipe import drawn_errors, error_ranges
 from fourf.exceptions import FourfError, suggestion
 from fourf.kernels.processors import DeviceName, processor, seeded
 from fourf.nn import Network
 from fourf.runs import Run, RunSource, open_run
+from fourf.runs.data import other_data, own_data
 from fourf.tasks import Classes, task_for
 
 SPLITS = ("test", "validation", "train")
@@ -45,7 +47,7 @@ class Evaluation:
 
 def evaluate(
     run: RunSource,
-    data: str | None = None,
+    data: DataSource | None = None,
     *,
     oversample: int = 1,
     split: str = "test",
@@ -63,10 +65,16 @@ def evaluate(
     run, device = open_run(run), processor(device)
     if split not in SPLITS:
         raise FourfError(f"no split is called {split!r}; {suggestion(split, SPLITS)}")
-    dataset, design = data_for(run, data), read_design(run.design, overrides)
+    design, dataset = read_design(run.design, overrides), data_for(run, data, split == "test")
+    if len(getattr(dataset, split)) == 0:
+        others = " or ".join(name for name in SPLITS if len(getattr(dataset, name)))
+        raise FourfError(
+            f"{dataset.name} has no {split} image for {run.folder}; use --split {others}"
+        )
     network = run.network_on(design, level_images(dataset)) if overrides else run.network()
+    refuse_if_too_large(network, checked_oversample(oversample))
     network.to(device)
-    network.oversample, network.readout.noisy = checked_oversample(oversample), noise
+    network.oversample, network.readout.noisy = oversample, noise
     images, drawn = getattr(dataset, split), {}
     for key, size in (errors or {}).items():
         if "." not in key:
@@ -101,19 +109,17 @@ def checked_oversample(oversample: int) -> int:
 
 
 def level_images(dataset: Dataset) -> torch.Tensor:
-    """The training images from which full scales and exposures are set."""
-    return dataset.train.batch(slice(LEVEL_IMAGES))[0]
+    """The images from which full scales and exposures are set: for training, if there are any."""
+    splits = filter(len, (dataset.train, dataset.validation, dataset.test))
+    return next(splits).batch(slice(LEVEL_IMAGES))[0]
 
 
-def data_for(run: Run, data: str | None = None) -> Dataset:
-    """The run's own data, or other data with as many classes."""
-    dataset = load_data(data or run.record.data)
-    if len(dataset.classes) != len(run.record.classes):
-        raise FourfError(
-            f"{dataset.name} has {len(dataset.classes)} classes, but {run.folder} was trained for "
-            f"{len(run.record.classes)}"
-        )
-    return dataset
+def data_for(run: Run, data: DataSource | None = None, for_testing: bool = False) -> Dataset:
+    """The run's own data, or other data whose classes are among its own.
+
+    `for_testing` makes a test image of each one that is in no split and is new to the run.
+    """
+    return own_data(run) if data is None else other_data(run, data, for_testing)
 
 
 def score(
@@ -128,6 +134,8 @@ def score(
     `benches` are sets of errors, each of which gets an equal share of the images.
     """
     count, training = min(len(split), limit or len(split)), network.training
+    if count == 0:
+        raise FourfError("the data have no images in the split that this needs; give them more")
     totals: dict[str, float] = {}
     size, device = batch_size(network), network.device
     with torch.no_grad(), seeded(0, device):

@@ -11,9 +11,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from fourf.data.arrays import as_counts, channels_first, class_name, class_names
 from fourf.data.folders import file_stamp
 from fourf.data.images import MAX_PIXELS
+from fourf.data.numeric import as_counts, channels_first, class_name, class_names
 from fourf.data.sources import (
     SPLIT_WORDS,
     UNSPLIT,

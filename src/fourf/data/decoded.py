@@ -117,9 +117,10 @@ def _decoded(
 
 def _keyed(example: Example, size: Size) -> tuple[int, np.ndarray]:
     """Runs store these keys, so the way in which they are made must never change."""
-    counts = np.ascontiguousarray(plainest(example.read()), "<u2")
+    counts = np.ascontiguousarray(plainest(example.read()))
     checksum = hashlib.sha256(np.array(counts.shape, "<u4").data)
-    checksum.update(counts.data)
+    # A 16-bit copy of 8 bits may have been made with 256 in place of 257.
+    checksum.update((counts if (counts & 0xFF).any() else counts | counts >> 8).astype("<u2").data)
     return int.from_bytes(checksum.digest()[:8], signed=True), resized(counts, size)
 
 

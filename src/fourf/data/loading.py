@@ -107,7 +107,7 @@ def split_up(
     return gathered(images, rows, splits[rows], channels or images.counts.shape[1])
 
 
-def refuse_untrainable(dataset: Dataset) -> None:
+def refuse_too_few(dataset: Dataset) -> None:
     """And warn of classes that a split lacks, or that swamp the others."""
     name, classes, known = dataset.name, dataset.classes, dataset.membership
     if known is None:

@@ -12,9 +12,9 @@ import torch
 from PIL import Image
 from torch.utils.data import IterableDataset
 
-from fourf.data.arrays import as_counts, class_name, class_names
 from fourf.data.dataset import Dataset, Split
 from fourf.data.images import image_counts
+from fourf.data.numeric import as_counts, class_name, class_names
 from fourf.data.sources import (
     SPLIT_NAMES,
     UNSPLIT,

@@ -1,6 +1,5 @@
 """Changing single keys of a design, as ``--set KEY=VALUE`` does."""
 
-import copy
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
@@ -105,11 +104,18 @@ def _singled_out(table: dict[str, Any], kind: str, number: int) -> dict[str, Any
     if number == 0:
         return table
     if (times := _times(table)) > 1:
-        table.update(times=1, stages=[copy.deepcopy(each) for each in table["stages"] * times])
+        table.update(times=1, stages=[_copied(each) for each in table["stages"] * times])
     children = iter(_children(table))
     while number > (count := _count(child := next(children), kind)):
         number -= count
     return _singled_out(child, kind, number)
+
+
+def _copied(value: Any) -> Any:
+    """Unlike a deep copy, it makes two tables of one that is listed twice."""
+    if isinstance(value, dict):
+        return {key: _copied(each) for key, each in value.items()}
+    return [_copied(each) for each in value] if isinstance(value, list) else value
 
 
 def _assign(node: Any, path: list[str], value: Any, key: str) -> None:
@@ -135,4 +141,4 @@ def _assign(node: Any, path: list[str], value: Any, key: str) -> None:
             for name in (node.get("part"), value):
                 for figure in catalogue().get(str(name).lower(), ()):
                     node.pop(figure, None)
-        node[step] = copy.deepcopy(value)
+        node[step] = _copied(value)

@@ -56,10 +56,12 @@ class Run:
         network.load_state_dict(self.weights)
         return network
 
-    def network_on(self, design: Design, images: Tensor, keep_levels: bool = True) -> Network:
+    def network_on(
+        self, design: Design, images: Tensor, keep_levels: bool = True, training: bool = False
+    ) -> Network:
         """The trained masks on another bench. Levels that are not kept are set from the images."""
         self._warn_if_unfinished()
-        network, weights = _assembled(design), self.weights
+        network, weights = _assembled(design, training), self.weights
         levels = {name for name in weights if name.endswith(".full_scale")}
         names = weights.keys() | network.state_dict().keys()
         self._refuse_other_shapes(network, {n for n in names if not n.endswith(ADJUSTMENTS)})
@@ -98,9 +100,9 @@ class Run:
                 )
 
 
-def _assembled(design: Design) -> Network:
+def _assembled(design: Design, training: bool = False) -> Network:
     with torch.random.fork_rng(devices=[]):
-        return assemble(design)
+        return assemble(design, training)
 
 
 RunSource = str | os.PathLike[str] | Run
@@ -121,15 +123,15 @@ def open_run(run: RunSource) -> Run:
     saved = [folder / name for name in (WEIGHTS, CHECKPOINT) if (folder / name).is_file()]
     if not saved:
         raise FourfError(f"{folder / WEIGHTS} is missing; if training was stopped, use --resume")
-    if fingerprint(table := read_toml(folder / DESIGN_FILE)) != record.design_sha256:
+    if fingerprint(read_toml(folder / DESIGN_FILE)) != record.design_sha256:
         raise FourfError(
             f"{folder / DESIGN_FILE} has changed since the run was trained, by the checksum in "
             f"{RECORD}; undo that, and try changes with --set, or train anew with --init"
         )
     design = read_design(folder / DESIGN_FILE)
-    if (record.data, len(record.classes)) != (table.get("data"), design.readout.classes):
+    if len(record.classes) != design.readout.classes:
         raise FourfError(
-            f"{folder / RECORD} is damaged (its data or classes are not those of its design); "
+            f"{folder / RECORD} is damaged (its classes are not those of its design); "
             "restore it from a copy"
         )
     try:
@@ -151,7 +153,6 @@ def read_record(folder: Path) -> Record:
     except (ValueError, RecursionError) as error:
         raise FourfError(f"{path} is damaged ({error}); restore it from a copy") from None
     if isinstance(table, dict) and table.get("format", FORMAT) != FORMAT:
-        raise FourfError(
-            f"{path} has format {table['format']!r:.20}, and this fourf reads {FORMAT}; upgrade fourf"
-        )
+        found = f"{table['format']!r:.20}"
+        raise FourfError(f"{path} has format {found}, and this fourf reads {FORMAT}; upgrade fourf")
     return Record.read(table, f"{path} is damaged")

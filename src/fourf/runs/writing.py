@@ -12,6 +12,7 @@ from pathlib import Path
 import filelock
 from torch import Tensor
 
+from fourf.data import Dataset
 from fourf.design.files import DESIGN_FILE, design_text
 from fourf.design.schema import Design
 from fourf.exceptions import FourfError
@@ -27,6 +28,7 @@ from fourf.runs.format import (
     Progress,
     Record,
 )
+from fourf.runs.membership import write_membership
 
 
 def versions() -> dict[str, str]:
@@ -65,9 +67,10 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def start(folder: Path, design: Design, record: Record) -> None:
+def start(folder: Path, design: Design, record: Record, dataset: Dataset) -> None:
     write_atomically(folder / RECORD, record.model_dump_json(indent=2).encode())
     write_atomically(folder / DESIGN_FILE, design_text(design).encode())
+    write_membership(folder, dataset)
 
 
 def checkpoint(folder: Path, tensors: Mapping[str, Tensor], progress: Progress) -> None:

@@ -1,7 +1,6 @@
 """From a design to a finished run: checking it, starting it, or taking it up again."""
 
 import contextlib
-import functools
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -11,15 +10,19 @@ import torch
 
 from fourf.analysis.check import examine
 from fourf.analysis.evaluation import level_images
-from fourf.data import Dataset, load_data
+from fourf.data import Dataset, DataSource
+from fourf.data.loading import is_named, refuse_too_few
 from fourf.design.building import assemble
 from fourf.design.files import DesignSource, fingerprint, read_design
+from fourf.design.memory import refuse_if_too_large
 from fourf.design.schema import Design
 from fourf.exceptions import FourfError
 from fourf.kernels.processors import DeviceName, processor, seeded
 from fourf.nn import Network
 from fourf.runs import Run, RunSource, open_run, writing
+from fourf.runs.data import own_data, training_data
 from fourf.runs.format import CHECKPOINT, RECORD, WEIGHTS, Progress, Record
+from fourf.runs.reading import read_record
 from fourf.training.loop import Observer, take_steps
 from fourf.training.team import Team, gathered
 from fourf.training.trainer import Trainer, refuse_untrainable
@@ -29,7 +32,7 @@ def train(
     design: DesignSource,
     out: str | os.PathLike[str],
     *,
-    data: str | None = None,
+    data: DataSource | None = None,
     steps: int | None = None,
     seed: int | None = None,
     overrides: Mapping[str, Any] | None = None,
@@ -48,36 +51,43 @@ def train(
     folder, watcher = Path(out), observer or Observer()
     given = {"data": data, "training.steps": steps, "training.seed": seed}
     changes = {**(overrides or {}), **{k: value for k, value in given.items() if value is not None}}
+    data = changes.get("data")
+    if not isinstance(data, str | os.PathLike):  # an object has no name until it has been read
+        changes.pop("data", None)
     with contextlib.ExitStack() as stack:
         team = stack.enter_context(gathered(processor(device)))
         stack.enter_context(seeded(0, team.device))
         stack.enter_context(torch.enable_grad())
-        load = functools.cache(load_data)
+        dataset: Dataset | None = None
 
         def ready() -> Run:
             """The run as it is on disk, started if need be, and locked unless it is finished."""
-            stored = _last_state(folder, resume)
+            nonlocal dataset
+            stored = _last_state(folder, resume, init)
             wanted = read_design(design, {**_recipe_of(stored), **changes})
-            dataset = load(wanted.data)
-            wanted = read_design(wanted, {"readout.classes": len(dataset.classes)})
-            fresh = None if stored else _begin(wanted, dataset, init, force, watcher, team)
+            fresh = None if stored else _begin(wanted, data, init, force, watcher, team)
             if stored is None or not stored.finished:
                 stack.enter_context(writing.locked(folder))
-                stored = _last_state(folder, resume)  # again, now that nobody else can write
+                stored = _last_state(folder, resume, init)  # again, now that nobody else can write
             if stored is None:
-                network, record = fresh or _begin(wanted, dataset, init, force, watcher, team)
-                writing.start(folder, wanted, record)
+                begun = fresh or _begin(wanted, data, init, force, watcher, team)
+                wanted, dataset, network, record = begun
+                writing.start(folder, wanted, record, dataset)
                 writing.checkpoint(folder, network.state_dict(), Progress())
                 return open_run(folder)
-            _refuse_another_run(wanted, init, stored)
+            _refuse_another_run(wanted, data, init, stored)
+            if data is not None or not stored.finished:
+                dataset = own_data(stored, data)
             return stored
 
         run = team.from_leader(ready)
         if not run.finished:
-            trainer = Trainer(run.restored(), run.design, team)
+            network = run.restored()
+            refuse_if_too_large(network, training=True)
+            trainer = Trainer(network, run.design, team)
             trainer.restore_optimiser(run.tensors)
             watcher = watcher if team.leads else Observer()
-            take_steps(trainer, load(run.design.data), folder, run.progress, watcher)
+            take_steps(trainer, dataset or own_data(run, data), folder, run.progress, watcher)
             run = team.from_leader(lambda: open_run(folder))
         return run
 
@@ -94,31 +104,43 @@ def _recipe_of(stored: Run | None) -> dict[str, Any]:
     }
 
 
-def _last_state(folder: Path, resume: bool) -> Run | None:
+def _last_state(folder: Path, resume: bool, init: RunSource | None) -> Run | None:
     """The run to go on with, or None if one may be started here."""
     if not resume or not (folder / RECORD).is_file():
         writing.refuse_if_used(folder)
         return None
-    saved = any((folder / name).is_file() for name in (WEIGHTS, CHECKPOINT))
-    return open_run(folder) if saved else None
+    if any((folder / name).is_file() for name in (WEIGHTS, CHECKPOINT)):
+        return open_run(folder)
+    if init is None and (source := read_record(folder).init):
+        raise FourfError(
+            f"{folder} has no weights yet, and started from {source}; give --init again"
+        )
+    return None
 
 
 def _begin(
     design: Design,
-    dataset: Dataset,
+    data: DataSource | None,
     init: RunSource | None,
     force: bool,
     observer: Observer,
     team: Team,
-) -> tuple[Network, Record]:
-    images, source = level_images(dataset), None if init is None else open_run(init)
+) -> tuple[Design, Dataset, Network, Record]:
+    """The design as it suits the data, and all that a run of it starts with."""
+    source = None if init is None else open_run(init)
+    with seeded(0, torch.device("cpu")):
+        assemble(design, training=True)  # too large is said before the data are decoded
+    dataset = training_data(design.data if data is None else data, design.input.pixels, source)
+    refuse_too_few(dataset)
+    design = read_design(design, {"data": dataset.name, "readout.classes": len(dataset.classes)})
+    images = level_images(dataset)
     if source is None:
         with seeded(design.training.seed, torch.device("cpu")):
-            network = assemble(design)
+            network = assemble(design, training=True)
         network.set_levels(images)
     else:
         same_light = (design.laser, design.input) == (source.design.laser, source.design.input)
-        network = source.network_on(design, images, keep_levels=same_light)
+        network = source.network_on(design, images, keep_levels=same_light, training=True)
     _, found = examine(network, design, images)
     refuse_untrainable(network, design, team)
     faults = [finding for finding in found if finding.severity == "error"]
@@ -135,11 +157,18 @@ def _begin(
         design_sha256=fingerprint(design.table()),
         versions=writing.versions(),
     )
-    return network, record
+    return design, dataset, network, record
 
 
-def _refuse_another_run(design: Design, init: RunSource | None, stored: Run) -> None:
+def _refuse_another_run(
+    design: Design, data: DataSource | None, init: RunSource | None, stored: Run
+) -> None:
     now, then = (dict(_flattened(each.table())) for each in (design, stored.design))
+    now["readout.classes"] = then["readout.classes"]
+    if not is_named(then["data"]) and not is_named(now["data"]):
+        now["data"] = then["data"]  # they may have moved, and are known by their images
+    elif not isinstance(data, str | os.PathLike | None):
+        now["data"] = f"a {type(data).__name__}"
     if init is not None:
         now["--init"] = (init.folder if isinstance(init, Run) else Path(init)).resolve().name
         then["--init"] = stored.record.init

@@ -1,0 +1,300 @@
+import os
+import random
+import shutil
+import tracemalloc
+import unicodedata
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from torch.utils.data import IterableDataset, Subset, TensorDataset
+
+from fourf import FourfError
+from fourf.data import decoded_cache, folders, load_data, read_image
+from fourf.data.dataset import Membership
+from fourf.data.decoded import Decoded
+from fourf.data.splitting import LEFT_OUT, chosen_splits
+
+SPLITS = ("train", "validation", "test")
+PIXELS = np.random.default_rng(0).integers(0, 256, (30, 6, 7), np.uint8)
+LABELS = np.arange(30) % 3
+
+
+def contents(dataset):
+    return [[part.tolist() for part in getattr(dataset, s).batch(slice(None))] for s in SPLITS]
+
+
+def sizes(dataset):
+    return [len(getattr(dataset, split)) for split in SPLITS]
+
+
+def saved(root, pixels=PIXELS, name="{}.png"):
+    for n, (image, label) in enumerate(zip(pixels, LABELS, strict=True)):
+        (root / str(label)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(root / str(label) / name.format(n))
+    return root
+
+
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    return contents(load_data(saved(tmp_path_factory.mktemp("clean"))))
+
+
+def test_a_folder_is_split_by_class_and_keeps_every_image_with_its_label(clean):
+    assert [np.bincount(labels).tolist() for _, labels in clean] == [[7] * 3, [1] * 3, [2] * 3]
+    found = {
+        np.round(np.array(i) * 255).astype(np.uint8).tobytes(): n
+        for s in clean
+        for i, n in zip(*s, strict=True)
+    }
+    assert found == {image.tobytes(): label for image, label in zip(PIXELS, LABELS, strict=True)}
+
+
+@pytest.mark.filterwarnings("error")
+def test_litter_upper_case_and_spaces_change_nothing(tmp_path, clean):
+    root = saved(tmp_path / "my data [v2]", name="scan no. {} .PNG")
+    for litter in ("Thumbs.db", ".DS_Store", "0/Thumbs.db", "1/._0.png", "__MACOSX/0/a.png"):
+        (root / litter).parent.mkdir(parents=True, exist_ok=True)
+        (root / litter).write_bytes(b"\0litter")
+    assert contents(load_data(str(root))) == clean
+
+
+@pytest.mark.parametrize(
+    ("pixels", "name"),
+    [
+        (PIXELS.astype(np.uint16) * 257, "{}.png"),
+        (PIXELS.astype(np.uint16) * 257, "{}.tif"),
+        (np.stack([PIXELS] * 3, -1), "{}.bmp"),
+        (np.stack([PIXELS, np.full_like(PIXELS, 255)], -1), "{}.png"),
+    ],
+)
+def test_depth_and_format_change_nothing(tmp_path, clean, pixels, name):
+    assert contents(load_data(saved(tmp_path, pixels, name))) == clean
+
+
+def test_a_copy_shifted_to_the_top_of_16_bits_has_the_same_splits(tmp_path, clean):
+    shifted = load_data(saved(tmp_path, PIXELS.astype(np.uint16) << 8))
+    np.testing.assert_allclose(contents(shifted)[2][0], clean[2][0], atol=1 / 256)
+
+
+def test_dim_16_bit_images_keep_every_level_and_are_pointed_out(tmp_path, clean):
+    with pytest.warns(UserWarning, match="10 or 12 bits in 16"):
+        dim = load_data(saved(tmp_path, PIXELS.astype(np.uint16)))
+    found = torch.cat([getattr(dim, split).batch(slice(None))[0] for split in SPLITS])
+    assert (found * 65535).round().sum() == PIXELS.sum()
+
+
+def test_images_of_any_size_and_colour_are_read_as_predict_reads_them(tmp_path):
+    root = saved(tmp_path, PIXELS.repeat(40, 1).repeat(40, 2))
+    colour = np.random.default_rng(0).integers(0, 256, (50, 31, 3), np.uint8)
+    Image.fromarray(colour).save(root / "0" / "odd.png")
+    dataset = load_data(root, within=(12, 100))
+    assert dataset.image_shape == (3, 12, 14)
+    found = torch.cat([getattr(dataset, split).batch(slice(None))[0] for split in SPLITS])
+    for name in ("odd.png", "0.png"):
+        assert (found == read_image(root / "0" / name, (3, 12, 14))).flatten(1).all(1).sum() == 1
+
+
+def test_classes_come_in_natural_order_in_any_script(tmp_path, write_classes):
+    names = ["10", "2", "=1+1", unicodedata.normalize("NFD", "Éa"), "train", "Zoo", "猫"]
+    dataset = load_data(write_classes(tmp_path, names, 3))
+    assert dataset.classes == ("2", "10", "=1+1", "train", "Zoo", "Éa", "猫")
+    assert sizes(dataset) == [7, 7, 7]
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["train", "val", "test"], [30, 30, 30]),
+        (["Training set", "Testing"], [27, 3, 30]),
+        (["train", "valid"], [24, 30, 6]),
+        (["test"], [0, 0, 30]),
+    ],
+)
+def test_split_folders_are_kept_and_the_rest_drawn(tmp_path, write_classes, names, expected):
+    for n, name in enumerate(names):
+        write_classes(tmp_path / name, first=10 * n)
+    assert sizes(load_data(tmp_path)) == expected
+
+
+def test_a_test_image_that_is_also_in_the_training_folder_is_not_trained_on(
+    tmp_path, write_classes
+):
+    write_classes(tmp_path / "train", count=12)
+    write_classes(tmp_path / "test", count=5, first=10)
+    with pytest.warns(UserWarning, match="6 images are copies of held-out ones"):
+        assert sizes(load_data(tmp_path)) == [27, 3, 15]
+
+
+def test_nested_folders_count_and_other_files_are_pointed_out(tmp_path, clean):
+    root = saved(tmp_path)
+    (root / "0" / "monday").mkdir()
+    (root / "0" / "0.png").rename(root / "0" / "monday" / "0.png")
+    (root / "0" / "monday" / "again").symlink_to(root / "0")
+    (root / "1" / "photo.heic").touch()
+    with pytest.warns(UserWarning, match=r"left out .*photo\.heic"):
+        assert contents(load_data(root)) == clean
+
+
+@pytest.mark.parametrize("kept", [0, 60])
+def test_a_damaged_image_is_named_and_once_mended_is_read(tmp_path, clean, kept):
+    victim = saved(tmp_path) / "1" / "4.png"
+    whole = victim.read_bytes()
+    victim.write_bytes(whole[:kept])
+    with pytest.raises(FourfError, match=r"4\.png is damaged"):
+        load_data(tmp_path)
+    victim.write_bytes(whole)
+    assert contents(load_data(tmp_path)) == clean
+
+
+def test_images_are_decoded_once_until_one_changes(tmp_path, clean, monkeypatch):
+    victim = saved(tmp_path, name="{}.bmp") / "0" / "0.bmp"
+    load_data(tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(folders, "read_counts", None)
+        patch.setattr(folders, "stored_shape", None)
+        assert contents(load_data(tmp_path)) == clean
+    Image.fromarray(255 - PIXELS[0]).save(victim)
+    assert contents(load_data(tmp_path)) != clean
+
+
+@pytest.mark.parametrize("name", ["counts", "index", "*.json"])
+def test_a_cache_cut_short_is_made_again_and_an_old_one_goes(tmp_path, clean, monkeypatch, name):
+    monkeypatch.setenv("FOURF_CACHE", str(tmp_path / "cache"))
+    load_data(saved(tmp_path / "old"))
+    (old,) = (path.parent.parent for path in tmp_path.rglob("index"))
+    os.utime(old, (0, old.stat().st_mtime - decoded_cache.KEPT_SECONDS - 1))
+    load_data(saved(tmp_path / "data"))
+    (victim,) = tmp_path.rglob(name)
+    os.truncate(victim, 4)
+    assert contents(load_data(tmp_path / "data")) == clean
+
+
+def test_a_cache_with_no_room_says_so_before_decoding(tmp_path, monkeypatch):
+    usage = shutil.disk_usage(tmp_path)._replace(free=10)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    with pytest.raises(FourfError, match=r"they need .* GB.*FOURF_CACHE"):
+        load_data(saved(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "arrays",
+    [
+        {"images": PIXELS, "labels": LABELS},
+        {"X": PIXELS[:, None] / 255, "y": LABELS.astype(float)},
+        {"x": PIXELS[..., None].astype(">u2") * 257, "y": np.eye(3)[LABELS]},
+        {"data": np.asfortranarray(PIXELS), "target": LABELS.astype(str), "other": [1]},
+        {"arr_0": np.stack([PIXELS] * 3, -1), "arr_1": LABELS[:, None].astype(np.uint8)},
+    ],
+)
+def test_an_archive_gives_what_the_folder_does(tmp_path, clean, arrays):
+    np.savez_compressed(tmp_path / "set.npz", **arrays)
+    assert contents(load_data(tmp_path / "set.npz")) == clean
+
+
+def test_an_archive_may_name_its_splits_and_classes(tmp_path):
+    train = {"x_train": PIXELS[:21], "y_train": LABELS[:21], "classes": ["z", "y", "x"]}
+    np.savez(tmp_path / "set.npz", test_images=PIXELS[21:], test_labels=LABELS[21:], **train)
+    dataset = load_data(tmp_path / "set.npz")
+    assert (dataset.classes, sizes(dataset)) == (("z", "y", "x"), [18, 3, 9])
+
+
+def test_an_archive_is_never_whole_in_memory(tmp_path):
+    images = np.arange(1, 601, dtype=np.uint16)[:, None, None] * np.full((128, 128), 99, np.uint16)
+    np.savez(tmp_path / "set.npz", x=images, y=np.arange(600) % 2)
+    tracemalloc.start()
+    dataset = load_data(tmp_path / "set.npz")
+    assert dataset.train.batch(torch.tensor([5, 1]))[0].shape == (2, 1, 128, 128)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < images.nbytes / 3
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"pictures": PIXELS, "y": LABELS}, "holds 'pictures', 'y'; save arrays called"),
+        ({"x": PIXELS, "y": LABELS[1:]}, r"labels of \[29\]"),
+        ({"x": PIXELS * 1.0, "y": LABELS}, r"x\[0\] runs from .* divide"),
+        ({"x": PIXELS * np.nan, "y": LABELS}, "nan"),
+        ({"x": PIXELS.astype(np.int64), "y": LABELS}, "int64, for which no value is white"),
+        ({"x": PIXELS, "y": LABELS + 0.5}, "the label 0.5"),
+        ({"x": PIXELS, "y": LABELS, "classes": ["a", "b"]}, "label 2, but 2 classes"),
+        ({"x": PIXELS, "y": LABELS.astype(object)}, "could run code"),
+        ({"x": PIXELS[:0], "y": LABELS[:0]}, "no images"),
+    ],
+)
+def test_a_doubtful_archive_is_refused_with_the_cause(tmp_path, arrays, message):
+    np.savez(tmp_path / "set.npz", **arrays)
+    with pytest.raises(FourfError, match=rf"set\.npz.*{message}"):
+        load_data(tmp_path / "set.npz")
+
+
+class Stream(IterableDataset):
+    def __iter__(self):
+        return ((Image.fromarray(image), int(n)) for image, n in zip(PIXELS, LABELS, strict=True))
+
+
+PAIRS = TensorDataset(torch.tensor(PIXELS)[:, None] / 255, torch.tensor(LABELS))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [PAIRS, Subset(PAIRS, range(29, -1, -1)), Stream(), list(zip(PIXELS, LABELS, strict=True))],
+)
+def test_a_pytorch_data_set_gives_what_the_folder_does(clean, data):
+    assert contents(load_data(data)) == clean
+
+
+def test_random_transforms_give_the_same_data_each_time():
+    class Noisy(TensorDataset):
+        classes = ("c", "b", "a")
+
+        def __getitem__(self, n):
+            image, label = super().__getitem__(n)
+            return image * random.random() * np.random.rand() * torch.rand(()), label
+
+    state = torch.get_rng_state()
+    first, again = (load_data({"train": Noisy(*PAIRS.tensors)}) for _ in range(2))
+    assert (first.name, first.classes) == (again.name, ("c", "b", "a"))
+    assert contents(load_data(first.name)) == contents(again)
+    assert torch.equal(state, torch.get_rng_state())
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (3, "not a int"),
+        ([], "is empty"),
+        ("", "empty name"),
+        (PAIRS.tensors[0], "give pairs"),
+        ({"all": PAIRS}, "no split is called 'all'"),
+        (__file__, "neither a folder"),
+        ("python:gone", "no longer in"),
+    ],
+)
+def test_what_is_not_data_is_refused(data, message):
+    with pytest.raises(FourfError, match=message):
+        load_data(data)
+
+
+def decoded(keys):
+    keys = np.array(keys, np.int64)
+    return Decoded("set", (), None, keys, keys % 4, np.full(len(keys), -1), 0)
+
+
+@given(st.lists(st.integers(-60, 60), min_size=1), st.lists(st.integers(-90, 90)), st.booleans())
+def test_no_image_changes_its_split_when_others_come_or_go(old, new, for_testing):
+    splits = chosen_splits(decoded(old), None, False)
+    of_key = dict(zip(old, splits, strict=True))
+    assert [of_key[key] for key in old] == splits.tolist()  # copies stay together
+    for label in range(4):
+        own = [split for key, split in of_key.items() if key % 4 == label]
+        assert len(set(own)) == min(len(own), 3)
+        assert 0 in own or not own
+    met, later = Membership(np.array(old), None, splits, len(old)), old[::2] + new
+    again = chosen_splits(decoded(later), met, for_testing)
+    assert all(of_key.get(k, s) == s != LEFT_OUT for k, s in zip(later, again, strict=True))
