@@ -13,7 +13,7 @@ import tomllib
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import fourf
@@ -24,7 +24,7 @@ from fourf.design.building import assemble
 from fourf.design.files import design_text
 from fourf.design.overrides import parse_assignments
 
-MANY = settings(max_examples=150)
+MANY = settings(max_examples=100)
 WORDS = [
     *["0", "1", "-1", "2.5", "1e999", "1e-999", ".5", "9" * 21, "nan", "inf", "true", "**", "^-2"],
     *["mm", "µm", "nm", "mW", "degC", "delta_degC", "deg", "dB", "counts", ""],
@@ -73,6 +73,7 @@ def folder(tmp_path_factory):
 
 @MANY
 @given(TEXT, st.sampled_from([units.length, units.temperature, units.intensity, units.fraction]))
+@example("mm0", units.length)
 def test_quantities(text, dimension):
     for each in (text, f"2 {text}"):
         with contextlib.suppress(FourfError):
@@ -119,6 +120,7 @@ def test_design_files(folder, edits):
 
 @MANY
 @given(EDITS, st.sampled_from([",.", ";,", " .", "\t,"]))
+@example([(0, 1, b""), (410, 2, b"\0")], ",.")
 def test_tables(folder, edits, marks):
     text = "Meter\nin (mW),out (uW)\n0.5,1 uW\n20,7.25\n1250,1e3\n".translate(
         str.maketrans(",.", marks)

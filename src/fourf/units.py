@@ -64,7 +64,7 @@ class Dimension:
         try:
             zero = _convert(0.0, unit, self.unit) if self.is_difference else 0
             return _convert(number, unit, self.unit) - zero
-        except (AttributeError, TypeError, ValueError, ArithmeticError):
+        except Exception:  # pint's parser fails with whatever an odd unit trips
             raise FourfError(f'"{text}" is not {self.name}, such as "{self.example}"') from None
 
 

@@ -91,6 +91,8 @@ def read_toml(path: Path) -> dict[str, Any]:
         ) from None
     except tomllib.TOMLDecodeError as error:
         hint = 'text and quantities go in straight quotes, like distance = "50 mm"'
+        if "\xa0" in text:
+            hint += ", and a no-break space must be a plain one"
         if "\\" in text:
             hint += ", and a path takes forward slashes"
         raise FourfError(f"{path} is not valid TOML: {error}; {hint}") from None

@@ -84,7 +84,8 @@ def finish(folder: Path, weights: Mapping[str, Tensor], progress: Progress) -> N
         folder / METRICS, json.dumps(progress.history[-1].model_dump(), indent=2).encode()
     )
     write_tensors(folder / WEIGHTS, weights, progress)
-    (folder / CHECKPOINT).unlink(missing_ok=True)
+    for name in (CHECKPOINT, f".{CHECKPOINT}{PARTIAL}"):
+        (folder / name).unlink(missing_ok=True)
 
 
 def _write_history(folder: Path, progress: Progress) -> None:

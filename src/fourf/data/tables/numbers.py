@@ -6,7 +6,7 @@ from collections import Counter
 
 from fourf.data.tables.cells import NUMBER, Row, reading_in
 from fourf.exceptions import FourfError
-from fourf.units import Dimension
+from fourf.units import Dimension, split_quantity
 
 
 def find_decimal_mark(body: list[Row], columns: list[int], separator: str) -> str:
@@ -56,7 +56,8 @@ def read_column(
             raise FourfError(f"{place} is not a finite number; mend it or delete the line")
         if (own_unit or header_unit) != unit:
             try:
-                value = Dimension("", unit or "", "")(f"{value!r} {own_unit or ''}")
+                target = split_quantity(f"1 {unit or ''}", "")[1]  # a header may hold anything
+                value = Dimension("", target, "")(f"{value!r} {own_unit or ''}")
             except FourfError:
                 raise FourfError(
                     f"{place} is not like the rest of its column, which is in "
