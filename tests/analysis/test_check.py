@@ -193,7 +193,8 @@ BROKEN = {
 
 
 @pytest.mark.parametrize("case", BROKEN)
-def test_a_broken_design_is_caught_with_its_stage_numbers_and_remedy(case):
+def test_a_broken_design_is_caught_with_its_stage_numbers_and_remedy(case, monkeypatch):
+    monkeypatch.setenv("FOURF_MEMORY", "1 TB")
     preset, changes, heading, text = BROKEN[case]
     checked = fourf.check(preset, overrides=changes)
     found = [

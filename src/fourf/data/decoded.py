@@ -84,7 +84,7 @@ def write_decoded(source: Source, shape: ImageShape, size: Size, entry: Path) ->
     classes = list(dict.fromkeys([*filter(set(present).__contains__, source.classes), *present]))
     places = {name: place for place, name in enumerate(classes)}
     facts = {"classes": classes, "shape": stored, "channels": channels, "brightest": brightest}
-    index = {
+    index: dict[str, np.ndarray] = {
         "keys": np.array(keys, np.int64),
         "labels": np.array([places[name] for name in names], np.int64),
         "splits": np.array(splits, np.int8),

@@ -151,8 +151,8 @@ def _low_bytes(file: BinaryIO, image: Image.Image) -> np.ndarray | None:
     """
     tiles = getattr(image, "tile", [])
     arguments = tiles[0].args if tiles else None
-    layout = arguments[0] if isinstance(arguments, tuple) else arguments
-    if not re.fullmatch(r"RGB[AX]?;16[BLN]", str(layout)):
+    layout = str(arguments[0] if isinstance(arguments, tuple) else arguments)
+    if not re.fullmatch(r"RGB[AX]?;16[BLN]", layout):
         return None
     is_little = layout[-1] == "L" or (layout[-1] == "N" and sys.byteorder == "little")
     other = layout[:-1] + "LB"[is_little]

@@ -60,7 +60,7 @@ def class_name(label: Any, classes: Sequence[str], what: str) -> str:
     values = np.asarray(label).ravel()
     is_numeric = values.dtype.kind in "biuf"
     if is_numeric and len(values) > 1 and np.count_nonzero(values) == 1 == values.max():
-        values = values.argmax(keepdims=True)
+        values = np.flatnonzero(values)
     if len(values) == 1 and values.dtype.kind in "SU":
         value = values.item()
         text = value.decode(errors="replace") if isinstance(value, bytes) else value

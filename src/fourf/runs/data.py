@@ -80,7 +80,7 @@ def training_data(data: DataSource, room: tuple[int, int], init: Run | None) -> 
     if init is not None and set(images.classes) == set(init.record.classes):
         labels = np.array(_places(init, images.name, images.classes))[images.labels]
         images = replace(images, classes=init.record.classes, labels=labels)
-    return split_up(images, init and _met(init))
+    return split_up(images, None if init is None else _met(init))
 
 
 def _met(run: Run) -> Membership | None:
