@@ -193,7 +193,8 @@ BROKEN = {
 
 
 @pytest.mark.parametrize("case", BROKEN)
-def test_a_broken_design_is_caught_with_its_stage_numbers_and_remedy(case):
+def test_a_broken_design_is_caught_with_its_stage_numbers_and_remedy(case, monkeypatch):
+    monkeypatch.setenv("FOURF_MEMORY", "1 TB")
     preset, changes, heading, text = BROKEN[case]
     checked = fourf.check(preset, overrides=changes)
     found = [
@@ -227,3 +228,11 @@ def test_parts_stand_where_their_focal_lengths_put_them():
         450,
         500,
     ]
+
+
+def test_a_design_with_nothing_to_train_fails():
+    checked = fourf.check(
+        "demo", overrides={"layer.trainable": False, "convolution.trainable": False}
+    )
+    assert not checked.ok
+    assert checked.findings[0].rule == "training"

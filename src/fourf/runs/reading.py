@@ -56,10 +56,12 @@ class Run:
         network.load_state_dict(self.weights)
         return network
 
-    def network_on(self, design: Design, images: Tensor, keep_levels: bool = True) -> Network:
+    def network_on(
+        self, design: Design, images: Tensor, keep_levels: bool = True, training: bool = False
+    ) -> Network:
         """The trained masks on another bench. Levels that are not kept are set from the images."""
         self._warn_if_unfinished()
-        network, weights = _assembled(design), self.weights
+        network, weights = _assembled(design, training), self.weights
         levels = {name for name in weights if name.endswith(".full_scale")}
         names = weights.keys() | network.state_dict().keys()
         self._refuse_other_shapes(network, {n for n in names if not n.endswith(ADJUSTMENTS)})
@@ -98,9 +100,9 @@ class Run:
                 )
 
 
-def _assembled(design: Design) -> Network:
+def _assembled(design: Design, training: bool = False) -> Network:
     with torch.random.fork_rng(devices=[]):
-        return assemble(design)
+        return assemble(design, training)
 
 
 RunSource = str | os.PathLike[str] | Run
@@ -123,11 +125,22 @@ def open_run(run: RunSource) -> Run:
         raise FourfError(f"{folder / WEIGHTS} is missing; if training was stopped, use --resume")
     if fingerprint(read_toml(folder / DESIGN_FILE)) != record.design_sha256:
         raise FourfError(
-            f"{folder / DESIGN_FILE} has changed since the run was trained; undo that, and try "
-            "changes with --set, or train anew with --init"
+            f"{folder / DESIGN_FILE} has changed since the run was trained, by the checksum in "
+            f"{RECORD}; undo that, and try changes with --set, or train anew with --init"
         )
-    tensors, progress = read_tensors(saved[0])
-    return Run(folder, read_design(folder / DESIGN_FILE), record, progress, tensors)
+    design = read_design(folder / DESIGN_FILE)
+    if len(record.classes) != design.readout.classes:
+        raise FourfError(
+            f"{folder / RECORD} is damaged (its classes are not those of its design); "
+            "restore it from a copy"
+        )
+    try:
+        tensors, progress = read_tensors(saved[0])
+    except FourfError:
+        if saved[0].name == WEIGHTS or not (folder / WEIGHTS).is_file():
+            raise
+        tensors, progress = read_tensors(folder / WEIGHTS)  # it has just finished
+    return Run(folder, design, record, progress, tensors)
 
 
 def read_record(folder: Path) -> Record:
@@ -137,10 +150,9 @@ def read_record(folder: Path) -> Record:
         raise FourfError(f"{folder} is not a run: {found}")
     try:
         table = json.loads(path.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise FourfError(f"{path} is damaged ({error}); restore it from a copy") from None
     if isinstance(table, dict) and table.get("format", FORMAT) != FORMAT:
-        raise FourfError(
-            f"{path} has format {table['format']}, and this fourf reads {FORMAT}; upgrade fourf"
-        )
+        found = f"{table['format']!r:.20}"
+        raise FourfError(f"{path} has format {found}, and this fourf reads {FORMAT}; upgrade fourf")
     return Record.read(table, f"{path} is damaged")
