@@ -1,6 +1,7 @@
 """A pattern as the image that a DMD or an SLM is sent, and such an image as a pattern."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -65,6 +66,11 @@ def footprint(grid: Grid, device: Modulator) -> tuple[slice, slice]:
             "choose a larger part, or a smaller pattern or offset"
         )
     return slice(top, top + height), slice(left, left + width)
+
+
+def placed(grid: Grid, mirrored: bool) -> Grid:
+    """Where a pattern lies in its file, which may be flipped left to right."""
+    return replace(grid, offset=(grid.offset[0], -grid.offset[1])) if mirrored else grid
 
 
 def greys(slm: Slm) -> np.ndarray:

@@ -1,0 +1,133 @@
+"""The `fourf export` and `fourf import` commands."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import fourf
+from fourf.cli import show
+from fourf.cli.options import Data, Json, Oversample, Run, Set
+from fourf.design.overrides import parse_assignments
+
+if TYPE_CHECKING:
+    from fourf.exporting.sheet import Export
+
+NOTABLE_LOSS = 0.005
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
+def export(
+    run: Run,
+    kind: Annotated[str, typer.Option("--format", metavar="dmd|slm|stl|gds|npz")],
+    out: Annotated[Path, _option("DIR", "A new folder for the files.")],
+    part: Annotated[
+        str | None, _option("NAME", "A device, like pluto-2. By default the design's, or ideal.")
+    ] = None,
+    mirror: Annotated[
+        list[str] | None, _option("PLANE", "Flip its files left to right, like layer-2.")
+    ] = None,
+    inputs: Annotated[int | None, _option("N", "dmd, slm: input images. 100 by default.")] = None,
+    image: Annotated[str | None, _option("png|bmp", "dmd, slm: png by default.")] = None,
+    curve: Annotated[list[Path] | None, _option("FILE", "slm: phase against grey level.")] = None,
+    flatness: Annotated[
+        list[Path] | None, _option("FILE", "slm: the panel's own phase, which is taken off.")
+    ] = None,
+    correction: Annotated[
+        list[Path] | None, _option("FILE", "slm: the maker's correction, which is added.")
+    ] = None,
+    carrier: Annotated[float | None, _option("PIXELS", "slm: a blazed grating's period.")] = None,
+    levels: Annotated[int | None, _option("N", "slm, stl, gds: levels of phase.")] = None,
+    index: Annotated[float | None, _option("N", "stl, gds: the refractive index.")] = None,
+    base: Annotated[
+        str | None, _option("LENGTH", "stl: under the relief. 0.5 mm by default.")
+    ] = None,
+    data: Data = None,
+    split: Annotated[str, _option("NAME", "test, validation or train.")] = "test",
+    images: Annotated[int | None, _option("N", "Score the files on only so many.")] = None,
+    oversample: Oversample = 1,
+    keys: Set = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Finish a stopped export, as running it again does.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Write a run's masks for the hardware, and simulate the files."""
+    result = fourf.export(
+        run,
+        kind,
+        out,
+        data=data,
+        split=split,
+        images=images,
+        oversample=oversample,
+        overrides=parse_assignments(keys or ()),
+        part=part,
+        mirror=mirror,
+        inputs=inputs,
+        image=image,
+        curve=curve,
+        flatness=flatness,
+        correction=correction,
+        carrier=carrier,
+        levels=levels,
+        index=index,
+        base=base,
+    )
+    show.result(result, as_json, _show_export)
+
+
+def import_masks(
+    source: Annotated[
+        str, typer.Argument(metavar="SOURCE", help="An export's folder, a design or a run.")
+    ],
+    out: Annotated[Path, _option("RUN", "A new folder for the run.")],
+    masks: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[MASK]...", help="Images, arrays, STL or GDS, in the light's order."
+        ),
+    ] = None,
+    unit: Annotated[str | None, _option("rad|deg|waves", "Of phases in arrays.")] = None,
+    weights: Annotated[Path | None, _option("FILE", "An electronic layer, as .npz.")] = None,
+    data: Data = None,
+    keys: Set = None,
+    as_json: Json = False,
+) -> None:
+    """Make a run from an export, or from a design and files of masks."""
+    overrides = parse_assignments(keys or ())
+    run = fourf.import_masks(
+        source, masks or (), out=out, data=data, unit=unit, weights=weights, overrides=overrides
+    )
+    figures = {"run": str(run.folder), **run.progress.history[-1].model_dump()}
+    show.result(figures, as_json, _show_import)
+
+
+def _show_export(done: "Export") -> None:
+    typer.echo(f"{done.data}, {done.images} {done.split} images, simulated:")
+    rows = [
+        (name, f"{100 * accuracy:.2f} %", show.percent(efficiency))
+        for name, accuracy, efficiency in (
+            ("the run", done.run_accuracy, done.run_efficiency),
+            ("its files", done.accuracy, done.efficiency),
+        )
+    ]
+    show.table([("", "accuracy", "efficiency"), *rows])
+    files = [*done.files, *([f"{done.inputs} inputs"] if done.inputs else [])]
+    typer.echo(f"Wrote {', '.join(files)}. Start with {done.build_sheet}")
+    if done.run_accuracy - done.accuracy > NOTABLE_LOSS:
+        typer.echo(
+            "Training on the device can win the loss back: `fourf import DIR --out RUN`, and then "
+            "`fourf train RUN --init RUN --out NEW`."
+        )
+
+
+def _show_import(figures: dict[str, Any]) -> None:
+    typer.echo(
+        f"validation split: accuracy {100 * figures['validation_accuracy']:.2f} %, "
+        f"efficiency {show.percent(figures['validation_efficiency'])} (simulated)"
+    )
+    typer.echo(f"The run is in {figures['run']}")

@@ -1,0 +1,89 @@
+"""From a run to a folder of files for the bench, which are read back and simulated."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from fourf.analysis.budget import budget_of
+from fourf.analysis.check import examine
+from fourf.analysis.evaluation import SPLITS, checked_oversample, data_for, level_images, score
+from fourf.analysis.survey import Subject
+from fourf.design.files import read_design
+from fourf.exceptions import FourfError, suggestion
+from fourf.exporting.fabrication import extra
+from fourf.exporting.folder import refuse_unless_free, staged
+from fourf.exporting.manifest import MANIFEST, SHEET
+from fourf.exporting.options import chosen
+from fourf.exporting.playing import playing
+from fourf.exporting.reading import read_export
+from fourf.exporting.sheet import Export, build_sheet
+from fourf.exporting.writing import Job
+from fourf.runs import RunSource, open_run
+from fourf.tasks import task_for
+
+LIBRARIES = {"stl": "trimesh", "gds": "gdstk"}
+
+
+def export(
+    run: RunSource,
+    format: str,
+    out: str | os.PathLike[str],
+    *,
+    data: str | None = None,
+    split: str = "test",
+    images: int | None = None,
+    oversample: int = 1,
+    overrides: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Export:
+    """Write a run's masks as `dmd`, `slm`, `stl`, `gds` or `npz` files, with a build sheet.
+
+    The files are read back, and scored on the first `images` of a split, or on all. `overrides`
+    put the masks on another bench first. The `options` are those of the command.
+    """
+    (kind, choices), folder, run = chosen(format, options), Path(out), open_run(run)
+    refuse_unless_free(folder, MANIFEST)
+    checked_oversample(oversample)
+    if images is not None and images < 1:
+        raise FourfError(f"--images is 1 or more, not {images}")
+    if kind.name in LIBRARIES:
+        extra(LIBRARIES[kind.name])
+    if split not in SPLITS:
+        raise FourfError(f"no split is called {split!r}; {suggestion(split, SPLITS)}")
+    dataset, design = data_for(run, data), read_design(run.design, overrides)
+    scored, lit, task = getattr(dataset, split), level_images(dataset), task_for(design.task)
+    trained = run.network_on(design, lit) if overrides else run.network()
+    job = Job.of(design, trained, kind, choices)
+    with staged(folder, MANIFEST, may_repeat=True) as staging:
+        manifest = job.write_masks(staging, lit, dataset.classes)
+        inputs = job.write_inputs(staging, scored, dataset.classes)
+        design, network, sources = read_export(staging.folder, manifest)
+        surveyed, findings = examine(network, design, lit)
+        budget = budget_of(Subject(design, network, lit, None, dataset), surveyed)
+        network.oversample = trained.oversample = oversample
+        with playing(sources, choices):
+            figures = score(network, task, scored, images)
+        before = score(trained, task, scored, images)
+        result = Export(
+            folder=str(folder),
+            format=kind.name,
+            files=list(dict.fromkeys(manifest.masks.values())),
+            inputs=inputs,
+            build_sheet=str(folder / SHEET),
+            accuracy=figures["accuracy"],
+            efficiency=figures["efficiency"],
+            run_accuracy=before["accuracy"],
+            run_efficiency=before["efficiency"],
+            images=min(len(scored), images or len(scored)),
+            data=dataset.name,
+            split=split,
+            oversample=oversample,
+        )
+        sheet = build_sheet(design, surveyed, findings, budget, manifest, dataset.classes, result)
+        staging.write(SHEET, sheet.encode())
+        staging.write(MANIFEST, manifest.model_dump_json(indent=2).encode())
+    for finding in findings:
+        warnings.warn(str(finding), stacklevel=2)
+    return result

@@ -1,0 +1,27 @@
+"""What meshes and layouts share: their optional libraries, and the sampling of their shapes."""
+
+import importlib
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+
+from fourf.exceptions import FourfError
+
+MOST_TRIALS = 2**25
+"""Meetings of a shape with a pixel or a row, in one file."""
+
+
+def extra(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        raise FourfError(f'this format needs {name}: pip install "fourf[fabrication]"') from None
+
+
+def spans(counts: np.ndarray, path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """For counts of [2, 0, 3], whose turn it is, [0, 0, 2, 2, 2], and which, [0, 1, 0, 1, 2]."""
+    if counts.sum() > MOST_TRIALS:
+        raise FourfError(f"{path} has too many overlapping shapes; merge them, or use an array")
+    which = np.repeat(np.arange(len(counts)), counts)
+    return which, np.arange(len(which)) - (np.cumsum(counts) - counts)[which]

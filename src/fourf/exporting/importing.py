@@ -1,0 +1,131 @@
+"""A run from masks that were exported, or made elsewhere."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from fourf.analysis.check import examine
+from fourf.analysis.evaluation import data_for, level_images, score
+from fourf.data import Dataset, load_data
+from fourf.design.files import DesignSource, fingerprint, is_preset, read_design
+from fourf.design.schema import Design
+from fourf.exceptions import FourfError
+from fourf.exporting.as_built import as_built, blank
+from fourf.exporting.folder import refuse_unless_free, staged
+from fourf.exporting.manifest import MANIFEST, read_manifest
+from fourf.exporting.masks import masks_of
+from fourf.exporting.matching import matched
+from fourf.exporting.reading import load_weights, read_export, read_mask
+from fourf.exporting.values import radians_in
+from fourf.nn import Network
+from fourf.runs import Run, open_run, writing
+from fourf.runs.format import RECORD, WEIGHTS, Entry, Progress, Record
+from fourf.tasks import task_for
+
+AnyPath = str | os.PathLike[str]
+
+
+def import_masks(
+    source: DesignSource | Run,
+    masks: AnyPath | Sequence[AnyPath] = (),
+    *,
+    out: AnyPath,
+    data: str | None = None,
+    unit: str | None = None,
+    weights: AnyPath | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> Run:
+    """Make the run `out` from an export's folder, or from a design or a run and files of masks.
+
+    The files go in the order of the light, unless they are named after its masks. `unit` is that
+    of phases that are not greys: rad, deg or waves. `weights` holds any electronic layer.
+    """
+    folder, paths = Path(out), [masks] if isinstance(masks, str | os.PathLike) else masks
+    radians_in(unit)
+    refuse_unless_free(folder)
+    if _holds(source, MANIFEST) and not paths:
+        if overrides or weights:
+            raise FourfError(f"{source} is imported as it is; use --set on the run that this makes")
+        exported = Path(str(source))
+        design, network, _ = read_export(exported, read_manifest(exported))
+        dataset = load_data(data or design.data)
+        if len(dataset.classes) != design.readout.classes:
+            counts = f"{len(dataset.classes)} classes, but {source} has {design.readout.classes}"
+            raise FourfError(f"{dataset.name} has {counts}")
+    elif not paths:
+        raise FourfError(
+            f"{source} is not a finished export: it has no {MANIFEST}; "
+            "after a design or a run, name the files of its masks"
+        )
+    elif _holds(source, MANIFEST):
+        raise FourfError(f"{source} has its masks; import it alone, and then the files into that")
+    else:
+        base = open_run(source) if _holds(source, RECORD) or isinstance(source, Run) else source
+        design, network, dataset = _with_masks(
+            base, [Path(each) for each in paths], data, unit, weights, overrides
+        )
+    _save(folder, read_design(design, {"data": data} if data else {}), network, dataset)
+    return open_run(folder)
+
+
+def _holds(source: Any, name: str) -> bool:
+    is_path = isinstance(source, str | os.PathLike) and not is_preset(source)
+    return is_path and Path(source, name).is_file()
+
+
+def _with_masks(
+    base: DesignSource | Run,
+    paths: list[Path],
+    data: str | None,
+    unit: str | None,
+    weights: AnyPath | None,
+    overrides: Mapping[str, Any] | None,
+) -> tuple[Design, Network, Dataset]:
+    if isinstance(base, Run):
+        design, dataset = read_design(base.design, overrides), data_for(base, data)
+        before = base.network_on(design, level_images(dataset))
+    else:
+        design = read_design(base, overrides)
+        dataset = load_data(data or design.data)
+        design = read_design(design, {"readout.classes": len(dataset.classes)})
+        before = blank(design)
+    design, network = as_built(design, before, {})
+    sources = matched(paths, masks_of(network), all_needed=not isinstance(base, Run))
+    for old, new in zip(masks_of(before), masks_of(network), strict=True):
+        new.assign(read_mask(sources[new], new, unit=unit) if new in sources else old.values())
+    if not isinstance(base, Run):
+        network.set_levels(level_images(dataset))
+    if weights is not None:
+        load_weights(network, masks_of(network), Path(weights))
+    elif not isinstance(base, Run) and list(network.readout.parameters()):
+        warnings.warn(
+            "the readout's layer is untrained; give it with --weights, or train it with --init "
+            "and a learning rate of 0 for the masks",
+            stacklevel=3,
+        )
+    return design, network, dataset
+
+
+def _save(folder: Path, design: Design, network: Network, dataset: Dataset) -> None:
+    """As a finished run, whose history is one validation at step 0."""
+    for finding in examine(network, design, level_images(dataset))[1]:
+        warnings.warn(str(finding), stacklevel=3)
+    record = Record(
+        data=dataset.name,
+        classes=dataset.classes,
+        image_shape=dataset.image_shape,
+        seed=design.training.seed,
+        design_sha256=fingerprint(design.table()),
+        versions=writing.versions(),
+    )
+    with staged(folder, WEIGHTS) as staging, torch.no_grad():
+        figures = score(network, task_for(design.task), dataset.validation)
+        validation = {f"validation_{name}": value for name, value in figures.items()}
+        entry = Entry(step=0, seconds=0.0, loss=figures["loss"], **validation)
+        writing.start(staging.folder, design, record)
+        progress = Progress(step=design.training.steps, history=(entry,))
+        writing.finish(staging.folder, network.state_dict(), progress)

@@ -1,0 +1,127 @@
+"""GDSII files: a layer for each etch of a plate, in micrometres, seen from the etched face."""
+
+import datetime
+import math
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fourf.devices import Plate
+from fourf.exceptions import FourfError
+from fourf.exporting.fabrication import extra, spans
+from fourf.optics import Grid
+
+UM = 1e-6
+MOST_PIXELS = 2**22
+LARGEST_FILE = 2**29
+MARK = 100.0
+"""Micrometres across an alignment cross. Its arms are a tenth as wide."""
+END = b"\x00\x04\x04\x00"
+"""The record that ends a library."""
+EPOCH = datetime.datetime(2000, 1, 1)
+"""The date in every file, so that equal masks give equal files."""
+
+
+def etch_steps(plate: Plate) -> list[int]:
+    """How many levels each layer etches away, from layer 1, the deepest."""
+    if plate.levels is None:
+        raise FourfError('a layout needs a plate with levels, like "etched-silica"')
+    return [2**bit for bit in reversed(range((plate.levels - 1).bit_length()))]
+
+
+def etch_depths(plate: Plate, wavelength: float) -> list[float]:
+    """The same in metres."""
+    level = wavelength / (plate.refractive_index - 1) / (plate.levels or 1)
+    return [steps * level for steps in etch_steps(plate)]
+
+
+def gds_file(phase: Tensor, pitch: float, plate: Plate, name: str) -> bytes:
+    """What is drawn is etched. The pattern's middle is the origin, and its first row on top."""
+    if phase.numel() > MOST_PIXELS:
+        raise FourfError(f"a layout has at most {MOST_PIXELS:,} pixels; use the format npz")
+    gdstk, steps, levels = extra("gdstk"), etch_steps(plate), plate.levels or 0
+    etched = levels - 1 - (phase.double().numpy() * levels / (2 * math.pi)).round() % levels
+    half = np.array(phase.shape[::-1]) / 2
+    library = gdstk.Library("fourf", unit=UM, precision=1e-9)
+    cell = library.new_cell(name.upper().replace("-", "_"))
+    for layer, step in enumerate(steps, 1):
+        drawn = np.pad(etched.astype(int)[::-1] & step > 0, ((0, 0), (1, 1)))
+        starts, ends = np.argwhere(np.diff(drawn))[:, ::-1].reshape(-1, 2, 2).transpose(1, 0, 2)
+        lows, highs = (((each - half) * pitch / UM).tolist() for each in (starts, ends + (0, 1)))  # noqa: RUF005
+        cell.add(*(gdstk.rectangle(*each, layer) for each in zip(lows, highs, strict=True)))
+    cell.add(*_marks(gdstk, len(steps), half * pitch / UM, name))
+    with tempfile.TemporaryDirectory() as folder:
+        library.write_gds(Path(folder, "plate.gds"), timestamp=EPOCH)
+        content = Path(folder, "plate.gds").read_bytes()
+        if not content.endswith(END):  # gdstk says nothing when a write fails
+            raise FourfError(f"cannot write in {Path(folder).parent}: the disk is full")
+    return content
+
+
+def _marks(gdstk: Any, layers: int, half: np.ndarray, name: str) -> list[Any]:
+    """The first etch leaves the name, and a cross on each side for each later one to frame."""
+    marks = gdstk.text(name, MARK, (-half[0], half[1] + MARK), layer=1)
+    arm, gap = MARK / 10, MARK / 50
+    for site in range(max(layers - 1, 1)):
+        for side in (-1, 1):
+            middle = complex(side * (half[0] + 2 * MARK * (site + 1)), 0)
+            marks.append(gdstk.cross(middle, MARK, arm, layer=1))
+            for corner in (1 + 1j, 1 - 1j, -1 + 1j, -1 - 1j) if layers > 1 else ():
+                near, far = (middle + corner * reach for reach in (arm / 2 + gap, MARK / 2))
+                marks.append(gdstk.rectangle(near, far, layer=site + 2))
+    return marks
+
+
+def read_gds(path: Path, grid: Grid, plate: Plate) -> Tensor:
+    """The phase at the middle of each pixel."""
+    steps, cell = etch_steps(plate), _top_cell(path)
+    etched, drawn = np.zeros(grid.shape), False
+    for layer, step in enumerate(steps, 1):
+        outlines = [each.points for each in cell.polygons if each.layer == layer]
+        if outlines:
+            etched, drawn = etched + step * _covered(outlines, grid, path)[::-1], True
+    beyond = {each.layer for each in cell.polygons} & {0, len(steps) + 1}
+    if beyond or not drawn:
+        raise FourfError(
+            f"{path} does not have the {len(steps)} etches of a plate of {plate.levels} levels; "
+            f"draw them on layers 1 to {len(steps)}, the deepest first, or change the levels"
+        )
+    return torch.from_numpy(-2 * math.pi * (etched + 1) / (plate.levels or 1) + 2 * math.pi)
+
+
+def _top_cell(path: Path) -> Any:
+    if path.stat().st_size > LARGEST_FILE:
+        raise FourfError(f"{path} is over the limit of {LARGEST_FILE // 2**20} MB for a layout")
+    gdstk = extra("gdstk")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            cells = gdstk.read_gds(path, unit=UM).top_level()
+    except (OSError, RuntimeError, MemoryError):
+        raise FourfError(f"{path} is damaged, or is not GDSII; save or copy it again") from None
+    if len(cells) != 1 or cells[0].references or cells[0].paths:
+        raise FourfError(f"{path} is not one cell of polygons; flatten it, and convert its paths")
+    return cells[0]
+
+
+def _covered(outlines: list[np.ndarray], grid: Grid, path: Path) -> np.ndarray:
+    """Whether each pixel's middle is in any polygon, by the edges that its row has crossed."""
+    rows, columns = grid.shape
+    sizes = np.array([len(each) for each in outlines])
+    starts = np.concatenate(outlines) * (UM / grid.pitch) + [(columns - 1) / 2, (rows - 1) / 2]
+    if not (np.abs(starts) < 1e9).all():
+        raise FourfError(f"{path} is damaged: its coordinates are out of range; save it again")
+    owner, place = spans(sizes, path)
+    ends = starts[np.arange(len(starts)) - place + (place + 1) % sizes[owner]]
+    areas = np.bincount(owner, starts[:, 0] * ends[:, 1] - starts[:, 1] * ends[:, 0])
+    first, last = (np.ceil(each[:, 1]).clip(0, rows).astype(int) for each in (starts, ends))
+    edge, step = spans(np.abs(last - first), path)
+    row, (run, rise) = np.minimum(first, last)[edge] + step, (ends - starts)[edge].T
+    column = np.ceil(starts[edge, 0] + (row - starts[edge, 1]) * run / rise).clip(0, columns)
+    turns = np.zeros((rows, columns + 1))
+    np.add.at(turns, (row, column.astype(int)), -np.sign(rise * areas[owner[edge]]))
+    return turns.cumsum(1)[:, :-1] > 0

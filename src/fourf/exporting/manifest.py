@@ -1,0 +1,58 @@
+"""What an export's folder holds. A change here needs a new FORMAT."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from fourf.exceptions import FourfError
+from fourf.exporting.options import Coding
+from fourf.settings import Settings
+
+FORMAT = 1
+
+MANIFEST = "export.json"
+"""Moved in last: an export is finished when it has this file."""
+SHEET = "build-sheet.md"
+OTHER_WEIGHTS = "other-weights.npz"
+CORRECTIONS = "corrections.npz"
+INPUT_LIST = "inputs.csv"
+
+FileName = Annotated[str, Field(pattern=r"^\w[\w.-]{0,200}$")]
+
+
+class Manifest(Settings):
+    format: int = FORMAT
+    kind: Literal["dmd", "slm", "stl", "gds", "npz"]
+    coding: Coding
+    masks: dict[str, FileName]
+    """The file of each mask that has one."""
+    sha256: dict[FileName, str]
+    """Of each file that is needed to read the masks."""
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """It is refused unless every file that it lists is as it was written."""
+    path = folder / MANIFEST
+    try:
+        table = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise FourfError(f"{path} is damaged ({error}); export again") from None
+    if isinstance(table, dict) and table.get("format", FORMAT) != FORMAT:
+        found = f"{table['format']!r:.20}"
+        raise FourfError(f"{path} has format {found}, and this fourf reads {FORMAT}; upgrade fourf")
+    manifest = Manifest.read(table, f"{path} is damaged")
+    for name in sorted({*manifest.sha256, *manifest.masks.values()}):
+        if not (folder / name).is_file() or checksum(folder / name) != manifest.sha256.get(name):
+            raise FourfError(
+                f"{folder / name} is missing, damaged or changed; export again or, to import masks "
+                "that you changed, name the run and then their files"
+            )
+    return manifest

@@ -1,0 +1,61 @@
+"""Which of a user's files, or of the arrays in them, is which mask."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from fourf.data.arrays import read_arrays
+from fourf.exceptions import FourfError
+from fourf.exporting.archive import array_for
+from fourf.exporting.masks import Mask
+from fourf.exporting.reading import PLATES, Source
+from fourf.exporting.values import pictures_in
+
+
+def matched(paths: Sequence[Path], masks: list[Mask], all_needed: bool) -> dict[Mask, Source]:
+    """By name if all are named after masks, and otherwise in the order of the light."""
+    found = [each for path in paths for each in _named_sources(path, masks)]
+    labels, by_name = [_plain(label) for label, _ in found], {_plain(m.name): m for m in masks}
+    wanted = ", ".join(mask.name for mask in masks) or "none"
+    if all(label in by_name for label in labels) and len(set(labels)) == len(labels):
+        if not all_needed or len(labels) == len(masks):
+            return {by_name[label]: each for label, (_, each) in zip(labels, found, strict=True)}
+    elif len(found) == len(masks):
+        misplaced = any(by_name.get(a, b) != b for a, b in zip(labels, masks, strict=True))
+        if misplaced or _is_sorted_as_text([label for label, _ in found]):
+            raise FourfError(
+                f"the order {', '.join(label for label, _ in found):.300} may not be the light's; "
+                f"give them in that order, or name them {wanted}"
+            )
+        return {mask: source for mask, (_, source) in zip(masks, found, strict=True)}
+    raise FourfError(
+        f"the files hold {len(found)} masks, and the design has {len(masks)}: {wanted}; give one "
+        "for each or, to replace some of a run's, name the files after them"
+    )
+
+
+def _named_sources(path: Path, masks: list[Mask]) -> list[tuple[str, Source]]:
+    if path.suffix.lower() in PLATES:
+        return [(path.stem, Source(path))]
+    arrays = read_arrays(path)
+    own = {mask.name: array for mask in masks if (array := array_for(mask, arrays)) is not None}
+    pictures = own or pictures_in(arrays)
+    if not pictures:
+        raise FourfError(f"{path} holds no plane of numbers; save a mask as [rows, columns]")
+    is_alone = len(pictures) == 1 and not own
+    return [
+        (path.stem if is_alone else name, Source(path, each)) for name, each in pictures.items()
+    ]
+
+
+def _plain(name: str) -> str:
+    """``Layer_01`` is ``layer-1``."""
+    return re.sub(r"[\W_]|(?<!\d)0+(?=\d)", "", name.lower())
+
+
+def _is_sorted_as_text(labels: list[str]) -> bool:
+    """Whether a shell has put mask10 before mask2."""
+    stems = {re.sub(r"\d+", "", label) for label in labels}
+    numbers = [[int(each) for each in re.findall(r"\d{1,9}", label)] for label in labels]
+    lengths = {len(label) for label in labels}
+    return len(stems) == 1 and len(lengths) > 1 and numbers != sorted(numbers)

@@ -1,0 +1,119 @@
+"""STL files: a plate as a closed solid in millimetres, with its relief facing up."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fourf.devices import Plate
+from fourf.exceptions import FourfError
+from fourf.exporting.fabrication import extra, spans
+from fourf.optics import Grid
+
+MM = 1e-3
+MOST_PIXELS = 2**20
+"""A pixel takes eight triangles, or 400 bytes."""
+LARGEST_FILE = 2**29
+SMOOTH_LEVELS = 4096
+"""The heights of a plate that has no levels, which single precision still tells apart."""
+DRAFT = 0.005
+"""Each wall leans by twice this share of a pixel. Upright ones meet four to an edge."""
+TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])
+
+
+def stl_file(phase: Tensor, pitch: float, plate: Plate, wavelength: float, base: float) -> bytes:
+    """Seen from above, the first row is at the back and the first column on the left."""
+    if phase.numel() > MOST_PIXELS:
+        raise FourfError(f"a mesh has at most {MOST_PIXELS:,} pixels; use the format gds")
+    stepped = plate.model_copy(update={"levels": plate.levels or SMOOTH_LEVELS})
+    heights = base + stepped.height(phase.double(), wavelength).numpy()[::-1]
+    corners = _solid(heights / MM, pitch / MM)
+    triangles = np.zeros(len(corners), TRIANGLE)
+    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]).astype(float)
+    triangles["normal"] = normals / np.linalg.norm(normals, axis=1, keepdims=True)
+    triangles["corners"] = corners
+    header = b"Phase plate in millimetres".ljust(80) + len(corners).to_bytes(4, "little")
+    return header + triangles.tobytes()
+
+
+def _solid(heights: np.ndarray, pitch: float) -> np.ndarray:
+    """Triangles, anticlockwise from outside. The top is one sheet, with four points to a pixel."""
+
+    def places(count: int) -> np.ndarray:
+        inset = (np.arange(count)[:, None] + [DRAFT, 1 - DRAFT]).ravel()
+        inset[[0, -1]] = 0, count
+        return (inset - count / 2) * pitch
+
+    def halves(*quad: np.ndarray) -> list[np.ndarray]:
+        picks = ((quad[0], quad[1], quad[2]), (quad[0], quad[2], quad[3]))
+        return [np.stack(each, -2).reshape(-1, 3, 3) for each in picks]
+
+    x, y = np.meshgrid(places(heights.shape[1]), places(heights.shape[0]))
+    top = np.stack([x, y, heights.repeat(2, 0).repeat(2, 1)], -1, dtype=np.float32)
+    rim = np.concatenate([top[0, :-1], top[:-1, -1], top[-1, :0:-1], top[:0:-1, 0]])
+    foot = rim * np.array([1, 1, 0], np.float32)
+    next_rim, next_foot = np.roll(rim, -1, 0), np.roll(foot, -1, 0)
+    return np.concatenate(
+        [
+            *halves(top[:-1, :-1], top[:-1, 1:], top[1:, 1:], top[1:, :-1]),
+            *halves(foot, next_foot, next_rim, rim),
+            np.stack([np.zeros_like(foot), next_foot, foot], 1),
+        ]
+    )
+
+
+def read_stl(
+    path: Path, grid: Grid, plate: Plate, wavelength: float, base: float | None = None
+) -> Tensor:
+    """The phase at the middle of each pixel. Without a `base`, the lowest has none."""
+    corners = _triangles(path)
+    low, high = corners.min((0, 1)), corners.max((0, 1))
+    have, want = (high - low)[:2], np.array(grid.size[::-1]) / MM
+    if np.abs(have - want).max() > 1.01 * grid.pitch / MM:
+        raise FourfError(
+            f"{path} is {have[0]:.5g} × {have[1]:.5g}, and its pixels cover {want[0]:.5g} × "
+            f"{want[1]:.5g} mm; save it in millimetres, with the relief up and no frame"
+        )
+    plan = (corners[..., :2] - (low + high)[:2] / 2) * (MM / grid.pitch)
+    plan += (np.array(grid.shape[::-1]) - 1) / 2
+    heights = _top(plan, corners[..., 2], grid.shape, path)[::-1] * MM
+    if not np.isfinite(heights).all():
+        raise FourfError(f"{path} has holes over some pixels; close the mesh")
+    relief = heights - (heights.min() if base is None else base)
+    return torch.from_numpy(2 * math.pi * (plate.refractive_index - 1) / wavelength * relief)
+
+
+def _triangles(path: Path) -> np.ndarray:
+    trimesh = extra("trimesh")
+    if path.stat().st_size > LARGEST_FILE:
+        raise FourfError(f"{path} is over the limit of {LARGEST_FILE // 2**20} MB for a mesh")
+    try:
+        with path.open("rb") as file, np.errstate(all="ignore"):
+            mesh = trimesh.exchange.stl.load_stl(file)
+            corners = np.asarray(mesh["vertices"], float)[mesh["faces"]]
+    except Exception:  # the parser fails with whatever a bad byte trips
+        corners = np.empty(0)
+    if not corners.size or not np.isfinite(corners).all():
+        raise FourfError(f"{path} is damaged, or is not one solid in STL; save or copy it again")
+    return corners
+
+
+def _top(plan: np.ndarray, z: np.ndarray, shape: tuple[int, int], path: Path) -> np.ndarray:
+    """The highest point of the triangles over each whole (x, y) of the plan."""
+    first = np.ceil(plan.min(1) - 1e-3).clip(0, shape[::-1]).astype(int)
+    sides = (np.floor(plan.max(1) + 1e-3) + 1).clip(0, shape[::-1]).astype(int) - first
+    # A flat floor is never the top, and its long triangles would each try many pixels.
+    counts = sides.prod(1) * ((z.max(1) > z.min()) | (z.min() == z.max()))
+    which, step = spans(counts, path)
+    points = first[which] + np.stack(np.divmod(step, sides[which, 1]), 1)
+    a, b, c = np.moveaxis(plan[which] - points[:, None], 1, 0)
+    areas = np.stack([p[:, 0] * q[:, 1] - p[:, 1] * q[:, 0] for p, q in ((b, c), (c, a), (a, b))])
+    with np.errstate(all="ignore"):  # an upright wall has no area, and covers nothing
+        shares = areas / areas.sum(0)
+        over, height = (shares > -1e-3).all(0), (shares * z[which].T).sum(0)
+    over &= np.isfinite(height)
+    top = np.full(shape, -np.inf)
+    np.maximum.at(top, (points[over, 1], points[over, 0]), height[over])
+    return top

@@ -1,0 +1,85 @@
+"""The formats, and what can be chosen in each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, Strict
+
+from fourf.exceptions import FourfError, suggestion
+from fourf.settings import Length, Number, Settings
+
+
+def _several(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else (value,)
+
+
+Files = Annotated[tuple[Path, ...], BeforeValidator(_several)]
+"""One for all the masks, or one for each."""
+
+
+class Coding(Settings):
+    """What it takes to read the files, beside their design."""
+
+    mirror: Annotated[tuple[str, ...], BeforeValidator(_several)] = ()
+    """The planes whose files are flipped left to right, by name or by kind."""
+    carrier: Annotated[Number, Field(ge=2, le=10_000)] | None = None
+    """The period of a blazed grating along the rows, in the device's pixels."""
+    base: Annotated[Length, Field(le=0.1)] = 0.5e-3
+    """The thickness of a printed plate under its lowest pixels."""
+    image: Literal["png", "bmp"] = "png"
+
+    def mirrors(self, element: Any) -> bool:
+        words = {word.replace("-", " ") for word in self.mirror}
+        return bool(words & {element.name.replace("-", " "), element.kind.replace("-", " ")})
+
+
+class Options(Coding):
+    part: str | None = None
+    levels: Annotated[int, Strict()] | None = None
+    index: Number | None = None
+    curve: Files = ()
+    flatness: Files = ()
+    correction: Files = ()
+    inputs: Annotated[int, Strict(), Field(ge=0)] = 100
+    """How many images are written for an input modulator of the format's kind."""
+
+    @property
+    def coding(self) -> Coding:
+        return Coding(**{key: getattr(self, key) for key in Coding.model_fields})
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    device: str | None
+    """The kind of part that it is for."""
+    shows: tuple[str, ...]
+    """The kinds of modulation that it can hold."""
+    options: tuple[str, ...]
+
+
+_PANEL = ("part", "mirror", "inputs", "image")
+_PLATE = ("part", "mirror", "levels", "index")
+_SLM = (*_PANEL, "levels", "curve", "flatness", "correction", "carrier")
+FORMATS = {
+    "dmd": Format("dmd", "dmd", ("amplitude",), _PANEL),
+    "slm": Format("slm", "slm", ("phase", "complex"), _SLM),
+    "stl": Format("stl", "plate", ("phase", "complex"), (*_PLATE, "base")),
+    "gds": Format("gds", "plate", ("phase", "complex"), _PLATE),
+    "npz": Format("npz", None, ("amplitude", "phase", "complex"), ()),
+}
+
+
+def chosen(name: str, options: Mapping[str, Any]) -> tuple[Format, Options]:
+    """The format and its options. One that is None, or empty, is left at its default."""
+    if (kind := FORMATS.get(str(name).lower())) is None:
+        raise FourfError(f"no format is called {name!r}; {suggestion(str(name), FORMATS)}")
+    given = {key: value for key, value in options.items() if value not in (None, (), [])}
+    read = Options.read(given)
+    for key in given:
+        if key not in kind.options:
+            others = " or ".join(each.name for each in FORMATS.values() if key in each.options)
+            raise FourfError(f"--{key} is for the format {others}, not {kind.name}; leave it out")
+    return kind, read

@@ -1,0 +1,101 @@
+"""From the files of masks to the network that they make."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fourf.data.arrays import read_arrays
+from fourf.design.files import DESIGN_FILE, read_design
+from fourf.design.schema import Design
+from fourf.devices import Plate
+from fourf.exceptions import FourfError
+from fourf.exporting import archive, images, layouts, meshes, values
+from fourf.exporting.as_built import blank
+from fourf.exporting.manifest import CORRECTIONS, MANIFEST, OTHER_WEIGHTS, Manifest
+from fourf.exporting.masks import Mask, masks_of, weights_besides
+from fourf.exporting.options import Coding
+from fourf.nn import Network
+
+PLATES = (".stl", ".gds")
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where one mask's values come from: a plate's file, or an array out of any other."""
+
+    path: Path
+    array: np.ndarray | None = None
+    correction: Tensor | float = 0.0
+
+
+def read_mask(
+    source: Source, mask: Mask, coding: Coding | None = None, unit: str | None = None
+) -> Tensor:
+    """The mask's values. Files that were made elsewhere have no `coding`."""
+    mirrored = coding is not None and coding.mirrors(mask.stage)
+    if source.array is None:
+        found = _read_plate(source.path, mask, coding)
+    else:
+        added = source.correction + images.carrier(mask, coding or Coding())
+        try:
+            array = values.on_pattern(source.array, mask, mirrored)
+            found = values.values_from(array, mask, unit, added)
+        except FourfError as error:
+            raise FourfError(f"{source.path}: {error}") from None
+    return found.flip(-1) if mirrored else found
+
+
+def _read_plate(path: Path, mask: Mask, coding: Coding | None) -> Tensor:
+    plate, grid, bench = mask.settings.device, mask.settings.grid, mask.stage.bench
+    if not isinstance(plate, Plate) or bench is None:
+        raise FourfError(
+            f"{path} is a plate, whose phase depends on its material; give {mask.stage.label} one, "
+            f"like --set {mask.stage.kind}.device=etched-silica"
+        )
+    if not path.is_file():
+        raise FourfError(f"cannot open {path}: there is no such file; check the path")
+    if path.suffix.lower() == ".gds":
+        return layouts.read_gds(path, grid, plate)
+    return meshes.read_stl(path, grid, plate, bench.wavelength, coding and coding.base)
+
+
+def load_weights(network: Network, masks: list[Mask], path: Path) -> None:
+    """Set everything but these masks from a file of arrays, named as in the `state_dict`."""
+    arrays = read_arrays(path)
+    for name, weights in weights_besides(network, masks).items():
+        array = arrays.get(name, np.empty(0))
+        if array.shape != weights.shape or array.dtype.kind != "f" or not np.isfinite(array).all():
+            raise FourfError(f"{path} lacks {name}, as {list(weights.shape)} finite numbers")
+        weights.copy_(torch.from_numpy(array.astype(np.float32)))
+
+
+def read_export(folder: Path, manifest: Manifest) -> tuple[Design, Network, dict[Mask, Source]]:
+    """The design and the network of an export, from its files alone."""
+    design = read_design(folder / DESIGN_FILE)
+    network = blank(design)
+    sources = _sources(folder, manifest, {mask.name: mask for mask in masks_of(network)})
+    if weights_besides(network, list(sources)):
+        load_weights(network, list(sources), folder / OTHER_WEIGHTS)
+    for mask, source in sources.items():
+        found = read_mask(source, mask, manifest.coding, "rad")
+        mask.assign(archive.rounded(mask, found) if manifest.kind == "npz" else found)
+    return design, network, sources
+
+
+def _sources(folder: Path, manifest: Manifest, masks: Mapping[str, Mask]) -> dict[Mask, Source]:
+    corrections = read_arrays(folder / CORRECTIONS) if CORRECTIONS in manifest.sha256 else {}
+    whole = read_arrays(folder / archive.ARCHIVE) if manifest.kind == "npz" else {}
+    sources = {}
+    for name, file in manifest.masks.items():
+        path, array = folder / file, None
+        if name in masks and path.suffix not in PLATES:
+            array = archive.array_for(masks[name], whole) if whole else read_arrays(path).get("")
+        if name not in masks or (array is None and path.suffix not in PLATES):
+            raise FourfError(f"{folder / MANIFEST} is damaged: {file} is not {name!r:.60}")
+        correction = torch.from_numpy(corrections[name]) if name in corrections else 0.0
+        sources[masks[name]] = Source(path, array, correction)
+    return sources

@@ -1,0 +1,126 @@
+"""A network on its devices, and the files of its masks and inputs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from fourf.analysis.survey import survey
+from fourf.data import Split
+from fourf.design.files import DESIGN_FILE, design_text
+from fourf.design.schema import Design
+from fourf.devices import Plate
+from fourf.exporting import archive, fitting, images, layouts, meshes, panel
+from fourf.exporting.as_built import as_built
+from fourf.exporting.folder import Staging
+from fourf.exporting.manifest import CORRECTIONS, INPUT_LIST, OTHER_WEIGHTS, Manifest, checksum
+from fourf.exporting.masks import Mask, masks_of, weights_besides
+from fourf.exporting.options import Format, Options
+from fourf.nn import Network
+from fourf.nn.element import Element
+from fourf.nn.series import blaming
+from fourf.runs.spreadsheets import csv_bytes
+
+
+@dataclass(frozen=True)
+class Job:
+    """A network as it will be built, and which of its planes get files."""
+
+    design: Design
+    network: Network
+    kind: Format
+    options: Options
+    planes: list[Element[Any]]
+    corrections: dict[str, Tensor]
+    """The phase that is added to each of the panel's pixels under a mask, by the mask's name."""
+
+    @classmethod
+    def of(cls, design: Design, trained: Network, kind: Format, options: Options) -> "Job":
+        wanted = fitting.planes_for(trained, kind, options)
+        design, network = as_built(design, trained, fitting.fittings(trained, kind, options))
+        planes = [network.elements[trained.elements.index(plane)] for plane in wanted]
+        fitting.refuse_unknown_mirrors(planes, options)
+        for plane in planes if "image" in kind.options else ():
+            with blaming(plane):
+                panel.footprint(plane.settings.grid, plane.settings.device)
+        for old, new in zip(masks_of(trained), masks_of(network), strict=True):
+            values = old.values()
+            if old.settings.modulates != new.settings.modulates:
+                values = fitting.double_phase(values, new.settings.pixels[0] // len(values))
+                note = f"{design.description} ({new.stage.name} in double phase)".strip()
+                design = design.model_copy(update={"description": note})
+            new.assign(archive.rounded(new, values) if kind.name == "npz" else values)
+        masks = [mask for mask in masks_of(network) if mask.stage in planes]
+        return cls(design, network, kind, options, planes, _corrections(masks, options))
+
+    def write_masks(self, staging: Staging, lit: Tensor, classes: Sequence[str]) -> Manifest:
+        """Write all that `read_export` needs. `lit` are some images, to find the planes' sizes."""
+        masks = [mask for mask in masks_of(self.network) if mask.stage in self.planes]
+        staging.write(DESIGN_FILE, design_text(self.design).encode())
+        if self.kind.name == "npz":
+            files = dict.fromkeys((mask.name for mask in masks), archive.ARCHIVE)
+            staging.write(archive.ARCHIVE, archive.archive_file(survey(self.network, lit), classes))
+        else:
+            suffix = self.options.image if "image" in self.kind.options else self.kind.name
+            files = {mask.name: f"{mask.name}.{suffix}" for mask in masks}
+            for mask in masks:
+                with blaming(mask.stage):
+                    content = self._file(mask)
+                staging.write(files[mask.name], content)
+        others = weights_besides(self.network, masks)
+        for name, arrays in ((OTHER_WEIGHTS, others), (CORRECTIONS, self.corrections)):
+            if arrays:
+                staging.write(name, archive.npz_file(arrays))
+        return Manifest.read(
+            {
+                "kind": self.kind.name,
+                "coding": self.options.coding,
+                "masks": files,
+                "sha256": {name: checksum(staging.folder / name) for name in staging.names},
+            }
+        )
+
+    def write_inputs(self, staging: Staging, split: Split, classes: Sequence[str]) -> int:
+        """Write the first images of the split, if the input gets files, and say how many."""
+        if self.network.encoder not in self.planes:
+            return 0
+        count, rows = min(self.options.inputs, len(split)), []
+        for name, place, content in self._inputs(split, count):
+            staging.write(name, content)
+            label = int(split.labels[place])
+            rows.append((name, label, classes[label]))
+        staging.write(INPUT_LIST, csv_bytes(("file", "label", "class"), rows))
+        return count
+
+    def _inputs(self, split: Split, count: int) -> Iterator[tuple[str, int, bytes]]:
+        encoder = self.network.encoder
+        modes = len(encoder.wavelengths)
+        for place in range(count):
+            image = split.batch(slice(place, place + 1))[0]
+            for mode in range(modes):
+                name = f"{place:05}" + (f"-wavelength-{mode + 1}" if modes > 1 else "")
+                content = images.image_file(encoder.pattern(image, mode)[0], encoder, self.options)
+                yield f"inputs/{name}.{self.options.image}", place, content
+
+    def _file(self, mask: Mask) -> bytes:
+        values, settings, options = mask.values(), mask.settings, self.options
+        if not isinstance(plate := settings.device, Plate):
+            added = self.corrections.get(mask.name, 0.0) + images.carrier(mask, options)
+            return images.image_file(values, mask.stage, options, added)
+        values = values.flip(-1) if options.mirrors(mask.stage) else values
+        if self.kind.name == "gds":
+            return layouts.gds_file(values, settings.pitch, plate, mask.name)
+        wavelength = self.design.laser.wavelength
+        return meshes.stl_file(values, settings.pitch, plate, wavelength, options.base)
+
+
+def _corrections(masks: list[Mask], options: Options) -> dict[str, Tensor]:
+    found: dict[str, Tensor] = {}
+    for option, sign in (("flatness", -1), ("correction", 1)):
+        paths = fitting.for_each(masks, getattr(options, option), option)
+        for mask, path in zip(masks, paths, strict=True):
+            if path is not None:
+                phases = sign * images.read_map(path, mask, options)
+                found[mask.name] = phases + found.get(mask.name, 0)
+    return found
