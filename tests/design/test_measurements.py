@@ -86,3 +86,14 @@ def test_readings_need_exactly_one_unit_of_intensity(table):
         stage(table("in (mW/cm2),out (mW/cm2)", [1, 2], [0.5, 1.5]), unit="1 W/m^2")
     with pytest.raises(FourfError, match="decibels"):
         stage(table("in (dBm),out (dBm)", [1, 2], [0.5, 1.5]), unit="1 W/m^2")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_noisy_or_falling_curve_is_read_but_noise_alone_is_refused(table, seed):
+    greys, noise = np.arange(256), np.random.default_rng(seed).normal(0, 0.2, 256)
+    for stroke in (5.33, -3):
+        phases = slm(table("grey,phase", greys, stroke * (greys / 255) ** 2 + noise)).phases
+        assert np.mean(phases) == pytest.approx(stroke / 3, abs=0.05)
+    for failed in (1 + noise, 100 * noise % (2 * math.pi), 1e-4 * greys):
+        with pytest.raises(FourfError, match="failed run"):
+            slm(table("grey,phase", greys, failed))

@@ -11,6 +11,7 @@ import scipy.io
 import tifffile
 from PIL import Image
 
+from fourf.data import fragile
 from fourf.exceptions import FourfError
 
 SUFFIXES = (".png", ".bmp", ".tif", ".tiff", ".npy", ".npz", ".mat")
@@ -44,8 +45,9 @@ def _decoded(file: BinaryIO, suffix: str) -> dict[str, np.ndarray]:
     if suffix == ".mat":
         if scipy.io.matlab.matfile_version(file)[0] == 2:
             raise FourfError("is a MATLAB 7.3 file; save it with '-v7'")
-        found = scipy.io.loadmat(file).items()
-        return {name: each for name, each in found if isinstance(each, np.ndarray)}
+        if (found := fragile.apart(fragile.matlab, Path(file.name))) is None:
+            raise FourfError("is damaged; save or copy it again")
+        return found
     if suffix in (".tif", ".tiff"):
         with tifffile.TiffFile(file) as tiff:
             _refuse_beyond_limit(tiff.series[0].nbytes)

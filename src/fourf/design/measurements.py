@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import optimize
 
 from fourf import units
 from fourf.data.tables import Table, read_table
@@ -29,6 +30,10 @@ RADIANS = {
 }
 DENSE_LEVELS = 16
 """With so many, no step of a true curve is half a turn, and any that is must be a wrap."""
+LEAST_STROKE, MOST_SCATTER = 0.1, 1.0
+"""Radians."""
+MOST_WANDERING = 0.5
+"""The scatter of the phases about their trend, over that of the trend."""
 
 
 def inline_measurements(node: Any, folder: Path) -> None:
@@ -64,7 +69,9 @@ def _phase_curve(path: Path, device: dict[str, Any]) -> dict[str, Any]:
         return np.interp(np.linspace(0, top, levels), greys, means).tolist()
 
     phases = _radians(rows[:, places["phase"]], table, places["phase"], path)
-    curves = {"phases": at_each_level(_unwrapped(phases, len(greys)))}
+    phases = _unwrapped(phases, len(greys))
+    _refuse_noise(phases, path)
+    curves = {"phases": at_each_level(phases)}
     for name, exponent in (("intensity", 0.5), ("amplitude", 1)):
         if name in places:
             readings = rows[:, places[name]]
@@ -112,6 +119,18 @@ def _unwrapped(phases: np.ndarray, greys: int) -> np.ndarray:
     steps = np.diff(phases, prepend=phases[0])
     trend = np.sign(np.sign(steps).sum())
     return phases + 2 * math.pi * trend * np.cumsum(steps * trend < -math.pi)
+
+
+def _refuse_noise(phases: np.ndarray, path: Path) -> None:
+    """A true curve rises or falls, however unevenly. That of a failed run only wanders."""
+    fits = (optimize.isotonic_regression(phases, increasing=way).x for way in (True, False))
+    trend = max(fits, key=np.var)
+    allowed = min(MOST_WANDERING * trend.std(), MOST_SCATTER)
+    if np.ptp(trend) < LEAST_STROKE or (phases - trend).std() > allowed:
+        raise FourfError(
+            f"{path}: the phase does not follow the grey level, as after a failed run; "
+            "measure it again"
+        )
 
 
 def _intensity_curve(path: Path, stage: dict[str, Any]) -> dict[str, Any]:

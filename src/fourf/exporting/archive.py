@@ -14,9 +14,12 @@ from torch import Tensor
 from fourf.analysis.survey import Survey
 from fourf.exporting.masks import Mask
 from fourf.exporting.stations import Station, stations
+from fourf.kernels import Response, apply_steps
 from fourf.nn import CameraReadout, Detectors, Encoder, Nonlinearity
 from fourf.nn.patterns import show
 from fourf.nn.readouts.detectors import detector_centres
+from fourf.nn.stage import ALONE
+from fourf.optics.field import Plane
 
 ARCHIVE = "bench.npz"
 FORMAT = 1
@@ -71,7 +74,8 @@ def _contents(plane: Station, survey: Survey) -> dict[str, Any]:
     if element is None:
         return {}
     settings = element.settings
-    found = {"settings": json.dumps(settings.model_dump(mode="json", exclude_none=True))}
+    table = settings.model_dump(mode="json", exclude_none=True)
+    found: dict[str, Any] = {"settings": json.dumps(table)}
     found |= {key_of(name): each for name, each in element.named_buffers() if name == "full_scale"}
     if isinstance(element, Encoder):
         found |= {"encoding": settings.encoding, "wavelengths": element.wavelengths}
@@ -79,8 +83,7 @@ def _contents(plane: Station, survey: Survey) -> dict[str, Any]:
     elif plane.kind == "mask":
         found |= _mask(element, wavelength)
     elif isinstance(element, Nonlinearity):
-        levels = torch.logspace(-DECADES, DECADES, 200 * DECADES + 1, dtype=torch.float64)
-        found |= {"intensity": levels * element.bends, "response": element.law(levels)}
+        found |= _response(element, survey)
     elif isinstance(element, Detectors):
         found |= {"centres": detector_centres(settings), "side": settings.side}
         found["classes"] = np.arange(settings.count) % settings.classes
@@ -90,12 +93,21 @@ def _contents(plane: Station, survey: Survey) -> dict[str, Any]:
     return found
 
 
+def _response(stage: Nonlinearity[Any], survey: Survey) -> dict[str, Tensor]:
+    """The amplitude transmission of a wide, even beam, against its intensity."""
+    light = next(each.before for each in survey.passages if each.stage is stage)
+    steps = [each for each in stage.steps(Plane.of(light), ALONE)[0] if isinstance(each, Response)]
+    levels = stage.bends * torch.logspace(-DECADES, DECADES, 200 * DECADES + 1, dtype=torch.float64)
+    before = levels.sqrt().to(torch.complex128)[None, None]
+    return {"intensity": levels, "response": (apply_steps(before, steps) / before).flatten()}
+
+
 def _mask(stage: Any, wavelength: float) -> dict[str, Tensor]:
     """What the light meets and, where a device stands between, what that is asked to show."""
     frames = range(stage.frames)
-    found = {
-        "transmission": [show(stage, *stage.pattern(n), wavelength)[0].cfloat() for n in frames]
-    }
+    asked = [stage.pattern(n) for n in frames]
+    shown = [show(stage, amplitude, phase, wavelength)[0] for amplitude, phase in asked]
+    found = {"transmission": [each.to(torch.complex64) for each in shown]}
     if stage.settings.device is not None:
         found["pattern"] = [Mask(stage, n).values().float() for n in frames]
     return {name: torch.stack(each) if len(each) > 1 else each[0] for name, each in found.items()}

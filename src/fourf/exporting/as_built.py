@@ -29,7 +29,7 @@ def as_built(design: Design, network: Network, changes: Changes) -> tuple[Design
 
     A mask's file does not tell which kernels it came from. The masks are left to be assigned.
     """
-    tables = {
+    tables: dict[str, Any] = {
         "input": _table(network.encoder, changes),
         "stages": _tables(network.stages, changes),
     }

@@ -64,7 +64,7 @@ def import_masks(
     elif _holds(source, MANIFEST):
         raise FourfError(f"{source} has its masks; import it alone, and then the files into that")
     else:
-        base = open_run(source) if _holds(source, RECORD) or isinstance(source, Run) else source
+        base = open_run(Path(str(source))) if _holds(source, RECORD) else source
         design, network, dataset = _with_masks(
             base, [Path(each) for each in paths], data, unit, weights, overrides
         )

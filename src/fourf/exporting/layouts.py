@@ -3,7 +3,6 @@
 import datetime
 import math
 import tempfile
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fourf.data import fragile
 from fourf.devices import Plate
 from fourf.exceptions import FourfError
 from fourf.exporting.fabrication import extra, spans
@@ -77,42 +77,31 @@ def _marks(gdstk: Any, layers: int, half: np.ndarray, name: str) -> list[Any]:
     return marks
 
 
-def read_gds(path: Path, grid: Grid, plate: Plate) -> Tensor:
-    """The phase at the middle of each pixel."""
-    steps, cell = etch_steps(plate), _top_cell(path)
-    etched, drawn = np.zeros(grid.shape), False
-    for layer, step in enumerate(steps, 1):
-        outlines = [each.points for each in cell.polygons if each.layer == layer]
-        if outlines:
-            etched, drawn = etched + step * _covered(outlines, grid, path)[::-1], True
-    beyond = {each.layer for each in cell.polygons} & {0, len(steps) + 1}
-    if beyond or not drawn:
+def read_gds(path: Path, grid: Grid, plate: Plate, is_whole: bool = False) -> Tensor:
+    """The phase at the middle of each pixel. A file that `is_whole` has passed its checksum."""
+    if path.stat().st_size > LARGEST_FILE:
+        raise FourfError(f"{path} is over the limit of {LARGEST_FILE // 2**20} MB for a layout")
+    steps, _ = etch_steps(plate), extra("gdstk")
+    found = fragile.gdsii(path) if is_whole else fragile.apart(fragile.gdsii, path)
+    if found is None:
+        raise FourfError(f"{path} is damaged, or is not one flat cell; flatten and save it again")
+    layers, sizes, corners = found["layers"], found["sizes"], found["corners"]
+    if set(layers) & set(range(len(steps) + 2)) != set(range(1, len(steps) + 1)):
         raise FourfError(
             f"{path} does not have the {len(steps)} etches of a plate of {plate.levels} levels; "
             f"draw them on layers 1 to {len(steps)}, the deepest first, or change the levels"
         )
-    return torch.from_numpy(-2 * math.pi * (etched + 1) / (plate.levels or 1) + 2 * math.pi)
+    etched = sum(
+        step * _covered(corners[(layers == n).repeat(sizes)], sizes[layers == n], grid, path)[::-1]
+        for n, step in enumerate(steps, 1)
+    )
+    return 2 * math.pi * (1 - (torch.as_tensor(etched).double() + 1) / (plate.levels or 1))
 
 
-def _top_cell(path: Path) -> Any:
-    if path.stat().st_size > LARGEST_FILE:
-        raise FourfError(f"{path} is over the limit of {LARGEST_FILE // 2**20} MB for a layout")
-    gdstk = extra("gdstk")
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            cells = gdstk.read_gds(path, unit=UM).top_level()
-    except (OSError, RuntimeError, MemoryError):
-        raise FourfError(f"{path} is damaged, or is not GDSII; save or copy it again") from None
-    if len(cells) != 1 or cells[0].references or cells[0].paths:
-        raise FourfError(f"{path} is not one cell of polygons; flatten it, and convert its paths")
-    return cells[0]
-
-
-def _covered(outlines: list[np.ndarray], grid: Grid, path: Path) -> np.ndarray:
+def _covered(corners: np.ndarray, sizes: np.ndarray, grid: Grid, path: Path) -> np.ndarray:
     """Whether each pixel's middle is in any polygon, by the edges that its row has crossed."""
     rows, columns = grid.shape
-    sizes = np.array([len(each) for each in outlines])
-    starts = np.concatenate(outlines) * (UM / grid.pitch) + [(columns - 1) / 2, (rows - 1) / 2]
+    starts = corners * (UM / grid.pitch) + [(columns - 1) / 2, (rows - 1) / 2]
     if not (np.abs(starts) < 1e9).all():
         raise FourfError(f"{path} is damaged: its coordinates are out of range; save it again")
     owner, place = spans(sizes, path)

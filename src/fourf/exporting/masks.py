@@ -9,6 +9,7 @@ from fourf.nn import BinaryFilter, Network, Stage
 from fourf.nn.patterns import FreePattern, PixelSettings
 from fourf.nn.stages.fourier_plane import FourierPlane
 
+PATTERNED: tuple[type, ...] = (FreePattern, FourierPlane)
 DARKEST = 1e-7
 """An amplitude is stored as its logit, so it stays this far from 0 and from 1."""
 SWITCHING_MARGIN = 0.05
@@ -56,12 +57,9 @@ class Mask:
 
 def masks_of(network: Network) -> list[Mask]:
     """In the order of the light."""
-    return [
-        Mask(stage, frame)
-        for stage in network.elements
-        if isinstance(stage, Stage) and isinstance(stage, FreePattern | FourierPlane)
-        for frame in range(stage.frames)
-    ]
+    stages = [each for each in network.elements if isinstance(each, Stage)]
+    patterned: list[Stage] = [each for each in stages if isinstance(each, PATTERNED)]
+    return [Mask(stage, frame) for stage in patterned for frame in range(stage.frames)]
 
 
 def weights_besides(network: Network, masks: list[Mask]) -> dict[str, Tensor]:

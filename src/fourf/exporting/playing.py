@@ -49,7 +49,7 @@ def playing(sources: Mapping[Mask, Source], coding: Coding) -> Iterator[None]:
                 continue
             levels = panel.levels_in(values.on_pattern(source.array, mask, mirrored), slm)
             warp = _refined(source.correction + torch.zeros(levels.shape), SAMPLES)
-            undone = phasor(-(warp + images.carrier(mask, coding, SAMPLES))).cfloat()
+            undone = phasor(-(warp + images.carrier(mask, coding, SAMPLES)))
             device = _Playing(slm, slm.level_phases()[levels].float(), undone, mirrored)
             restoring.callback(setattr, mask.stage, "settings", mask.settings)
             mask.stage.settings = mask.settings.model_copy(update={"device": device})

@@ -1,5 +1,6 @@
 """From the files of masks to the network that they make."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,6 +47,8 @@ def read_mask(
             found = values.values_from(array, mask, unit, added)
         except FourfError as error:
             raise FourfError(f"{source.path}: {error}") from None
+        if coding is None and (source.array != source.array.flat[0]).sum() > array.size:
+            warnings.warn(f"{source.path}: all beyond the mask's pixels is left out", stacklevel=2)
     return found.flip(-1) if mirrored else found
 
 
@@ -59,8 +62,8 @@ def _read_plate(path: Path, mask: Mask, coding: Coding | None) -> Tensor:
     if not path.is_file():
         raise FourfError(f"cannot open {path}: there is no such file; check the path")
     if path.suffix.lower() == ".gds":
-        return layouts.read_gds(path, grid, plate)
-    return meshes.read_stl(path, grid, plate, bench.wavelength, coding and coding.base)
+        return layouts.read_gds(path, grid, plate, is_whole=coding is not None)
+    return meshes.read_stl(path, grid, plate, bench.wavelength, coding.base if coding else None)
 
 
 def load_weights(network: Network, masks: list[Mask], path: Path) -> None:

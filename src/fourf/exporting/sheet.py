@@ -72,7 +72,7 @@ def build_sheet(
     }
     network, wavelength = survey.network, design.laser.wavelength
     masks = [mask for mask in masks_of(network) if mask.name in manifest.masks]
-    shown = [(network.encoder, "inputs/")] if result.inputs else []
+    shown: list[tuple[Element[Any], str]] = [(network.encoder, "inputs/")] if result.inputs else []
     shown += [(mask.stage, manifest.masks[mask.name]) for mask in masks]
     readout = network.readout.settings
     template = (resources.files(__package__) / "sheet.md.jinja").read_text("utf-8")

@@ -22,7 +22,7 @@ MOST_RADIANS = 100
 
 def pictures_in(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Every plane of numbers among the arrays, with any stack of them taken apart."""
-    found = {}
+    found: dict[str, np.ndarray] = {}
     for name, array in arrays.items():
         if array.dtype.kind in "buifc" and array.size > 1 and array.ndim in (2, 3):
             last = array.ndim == 3 and array.shape[2] < min(array.shape[:2])  # as MATLAB stacks
@@ -56,7 +56,8 @@ def on_pattern(array: np.ndarray, mask: Mask, mirrored: bool = False) -> np.ndar
         whole = device and device.pixels and f", or the device's {_size(device.pixels)}"
         raise FourfError(
             f"it is {_size(array.shape)}, and {mask.stage.label} takes {_size(grid.shape)} or a "
-            f"multiple{whole or ''}; change the design's pixels or device to match"
+            f"multiple{whole or ''}; crop it, or use --set to give the stage other pixels, or the "
+            "device whose whole panel this is"
         )
     if not np.isfinite(array).all():
         raise FourfError("it holds NaN or infinity; measure or compute it again")
