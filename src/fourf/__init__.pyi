@@ -12,6 +12,8 @@ from .design.files import read_design as read_design
 from .design.presets import new as new
 from .design.presets import presets as presets
 from .exceptions import FourfError as FourfError
+from .exporting.exporter import export as export
+from .exporting.importing import import_masks as import_masks
 from .lab.absorber_fit import fit_absorber as fit_absorber
 from .optics import Field as Field
 from .optics import propagate as propagate

@@ -8,6 +8,7 @@ import typer
 
 import fourf
 from fourf.cli import show
+from fourf.cli.export import export, import_masks
 from fourf.cli.lab import lab
 from fourf.cli.options import Data, Design, Device, Json, Oversample, Plot, Run, Set
 from fourf.design.overrides import parse_assignments
@@ -190,3 +191,7 @@ def tolerance(
     show.result(study, as_json, show.tolerance)
     if plot is not None:
         fourf.plot_tolerance(study, plot)
+
+
+app.command("export")(export)
+app.command("import")(import_masks)

@@ -119,9 +119,11 @@ def _show_export(done: "Export") -> None:
     files = [*done.files, *([f"{done.inputs} inputs"] if done.inputs else [])]
     typer.echo(f"Wrote {', '.join(files)}. Start with {done.build_sheet}")
     if done.run_accuracy - done.accuracy > NOTABLE_LOSS:
+        floor = f" --set task.efficiency_floor={done.efficiency:.2g}"
+        is_dimmer = done.efficiency < done.run_efficiency / 2  # the old floor is out of reach
         typer.echo(
             "Training on the device can win the loss back: `fourf import DIR --out RUN`, and then "
-            "`fourf train RUN --init RUN --out NEW`."
+            f"`fourf train RUN --init RUN --out NEW{floor if is_dimmer else ''}`."
         )
 
 

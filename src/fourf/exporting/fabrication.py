@@ -8,8 +8,8 @@ import numpy as np
 
 from fourf.exceptions import FourfError
 
-MOST_TRIALS = 2**25
-"""Meetings of a shape with a pixel or a row, in one file."""
+MOST_TRIALS = 2**23
+"""Meetings of a shape with a pixel or a row, that are worked out at once."""
 
 
 def extra(name: str) -> ModuleType:

@@ -20,6 +20,7 @@ SMOOTH_LEVELS = 4096
 """The heights of a plate that has no levels, which single precision still tells apart."""
 DRAFT = 0.005
 """Each wall leans by twice this share of a pixel. Upright ones meet four to an edge."""
+TRIANGLES_AT_ONCE = 2**18
 TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])
 
 
@@ -35,7 +36,7 @@ def stl_file(phase: Tensor, pitch: float, plate: Plate, wavelength: float, base:
     triangles["normal"] = normals / np.linalg.norm(normals, axis=1, keepdims=True)
     triangles["corners"] = corners
     header = b"Phase plate in millimetres".ljust(80) + len(corners).to_bytes(4, "little")
-    return header + triangles.tobytes()
+    return header + triangles.data
 
 
 def _solid(heights: np.ndarray, pitch: float) -> np.ndarray:
@@ -69,16 +70,20 @@ def read_stl(
 ) -> Tensor:
     """The phase at the middle of each pixel. Without a `base`, the lowest has none."""
     corners = _triangles(path)
-    low, high = corners.min((0, 1)), corners.max((0, 1))
+    low, high = corners.min((0, 1)).astype(float), corners.max((0, 1)).astype(float)
     have, want = (high - low)[:2], np.array(grid.size[::-1]) / MM
     if np.abs(have - want).max() > 1.01 * grid.pitch / MM:
         raise FourfError(
             f"{path} is {have[0]:.5g} × {have[1]:.5g}, and its pixels cover {want[0]:.5g} × "
             f"{want[1]:.5g} mm; save it in millimetres, with the relief up and no frame"
         )
-    plan = (corners[..., :2] - (low + high)[:2] / 2) * (MM / grid.pitch)
-    plan += (np.array(grid.shape[::-1]) - 1) / 2
-    heights = _top(plan, corners[..., 2], grid.shape, path)[::-1] * MM
+    top = np.full(grid.shape, -np.inf)
+    for part in np.split(corners, range(TRIANGLES_AT_ONCE, len(corners), TRIANGLES_AT_ONCE)):
+        # A flat floor is never the top, and its long triangles would each try many pixels.
+        raised = part[part[..., 2].max(1) > low[2]].astype(float)
+        plan = (raised[..., :2] - (low + high)[:2] / 2) * (MM / grid.pitch)
+        _raise_to(top, plan + (np.array(grid.shape[::-1]) - 1) / 2, raised[..., 2], path)
+    heights = top[::-1] * MM
     if not np.isfinite(heights).all():
         raise FourfError(f"{path} has holes over some pixels; close the mesh")
     relief = heights - (heights.min() if base is None else base)
@@ -92,7 +97,7 @@ def _triangles(path: Path) -> np.ndarray:
     try:
         with path.open("rb") as file, np.errstate(all="ignore"):
             mesh = trimesh.exchange.stl.load_stl(file)
-            corners = np.asarray(mesh["vertices"], float)[mesh["faces"]]
+            corners = mesh["vertices"][mesh["faces"]]
     except Exception:  # the parser fails with whatever a bad byte trips
         corners = np.empty(0)
     if not corners.size or not np.isfinite(corners).all():
@@ -100,13 +105,11 @@ def _triangles(path: Path) -> np.ndarray:
     return corners
 
 
-def _top(plan: np.ndarray, z: np.ndarray, shape: tuple[int, int], path: Path) -> np.ndarray:
-    """The highest point of the triangles over each whole (x, y) of the plan."""
-    first = np.ceil(plan.min(1) - 1e-3).clip(0, shape[::-1]).astype(int)
-    sides = (np.floor(plan.max(1) + 1e-3) + 1).clip(0, shape[::-1]).astype(int) - first
-    # A flat floor is never the top, and its long triangles would each try many pixels.
-    counts = sides.prod(1) * ((z.max(1) > z.min()) | (z.min() == z.max()))
-    which, step = spans(counts, path)
+def _raise_to(top: np.ndarray, plan: np.ndarray, z: np.ndarray, path: Path) -> None:
+    """Raise `top` to the highest point of the triangles over each whole (x, y) of the plan."""
+    first = np.ceil(plan.min(1) - 1e-3).clip(0, top.shape[::-1]).astype(int)
+    sides = (np.floor(plan.max(1) + 1e-3) + 1).clip(0, top.shape[::-1]).astype(int) - first
+    which, step = spans(sides.prod(1), path)
     points = first[which] + np.stack(np.divmod(step, sides[which, 1]), 1)
     a, b, c = np.moveaxis(plan[which] - points[:, None], 1, 0)
     areas = np.stack([p[:, 0] * q[:, 1] - p[:, 1] * q[:, 0] for p, q in ((b, c), (c, a), (a, b))])
@@ -114,6 +117,4 @@ def _top(plan: np.ndarray, z: np.ndarray, shape: tuple[int, int], path: Path) ->
         shares = areas / areas.sum(0)
         over, height = (shares > -1e-3).all(0), (shares * z[which].T).sum(0)
     over &= np.isfinite(height)
-    top = np.full(shape, -np.inf)
     np.maximum.at(top, (points[over, 1], points[over, 0]), height[over])
-    return top

@@ -109,6 +109,13 @@ class Encoder(Element[InputSettings]):
             return torch.addcmul(dark, bits, lit - dark, out=reused)
         return self._shown(picture, plane) * beam
 
+    def pattern(self, images: Tensor, mode: int = 0) -> Tensor:
+        """The amplitude or the phase that is asked of each pixel, as [batch, rows, columns]."""
+        settings, picture = self.settings, self._picture(pictures.with_channels(images), mode)
+        if settings.encoding == "binary":
+            return binary(picture, settings.threshold)
+        return picture * settings.phase_range if settings.encoding == "phase" else picture
+
     def _shown(self, picture: Tensor, plane: Plane) -> Tensor:
         settings, grid = self.settings, plane.grid.nominal
         samples = grid.shape[0] // settings.pixels[0]
