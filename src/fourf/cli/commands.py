@@ -8,6 +8,7 @@ import typer
 
 import fourf
 from fourf.cli import show
+from fourf.cli.export import export, import_masks
 from fourf.cli.lab import lab
 from fourf.cli.options import Data, Design, Device, Json, Oversample, Plot, Run, Set
 from fourf.cli.report import report
@@ -200,3 +201,5 @@ def tolerance(
 
 app.command()(sweep)
 app.command()(reproduce)
+app.command("export")(export)
+app.command("import")(import_masks)
