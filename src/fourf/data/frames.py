@@ -1,0 +1,129 @@
+"""Camera frames, as labs save them."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import scipy.io
+import tifffile
+from PIL import Image
+
+from fourf.data.images import MAX_PIXELS
+from fourf.exceptions import FourfError
+
+SUFFIXES = (".png", ".tif", ".tiff", ".npy", ".npz", ".mat")
+DEPTHS = (10, 12, 14)
+"""Of the cameras whose counts are kept in 16 bits."""
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """The counts of a camera with this many bits, as [rows, columns]."""
+
+    counts: np.ndarray
+    bits: int
+
+    @property
+    def highest_count(self) -> int:
+        return 2**self.bits - 1
+
+    @property
+    def saturated(self) -> int:
+        """How many pixels are at the highest count."""
+        return int(np.count_nonzero(self.counts >= self.highest_count))
+
+    @property
+    def signal(self) -> np.ndarray:
+        """The counts as float32 shares of the highest."""
+        return np.divide(self.counts, self.highest_count, dtype=np.float32)
+
+
+def read_frame(path: str | os.PathLike[str], bits: int | None = None) -> Frame:
+    """One frame from a PNG, TIFF, .npy, .npz or .mat file, in the camera's own counts.
+
+    Counts that were moved to the top of 16 bits are moved back. Without the camera's `bits`,
+    they are told from the unused low bits, or from a highest value of 1,023, 4,095 or 16,383.
+    """
+    if bits is not None and not 1 <= bits <= 16:
+        raise FourfError(f"a camera of {bits} bits is refused: give 1 to 16")
+    values = _grey(_load(Path(path)), path)
+    if values.dtype.kind not in "uif" or not np.isfinite(values).all():
+        raise FourfError(f"frame {path} holds values that are not finite counts; save it again")
+    if values.min() < 0 or values.max() >= 2**16:
+        raise FourfError(
+            f"frame {path} runs from {values.min():g} to {values.max():g}; save the raw counts, "
+            "from 0 to 65,535, with no dark frame taken off"
+        )
+    if values.dtype == np.uint8:
+        return _checked(Frame(values, min(bits or 8, 8)), path)
+    if values.dtype.kind == "f" and (values != values.round()).any():
+        if bits is None or values.max() <= 1:
+            raise FourfError(
+                f"frame {path} holds fractions, so its full scale is unknown; save counts, "
+                "and give the camera's bits if they are averaged"
+            )
+        return _checked(Frame(values.astype(np.float32), bits), path)
+    counts = values.astype(np.uint16)
+    if bits is None:
+        at_top = (depth for depth in DEPTHS if counts.any() and _is_at_top(counts, depth))
+        clipped = (depth for depth in DEPTHS if counts.max() == 2**depth - 1)
+        bits = next(at_top, None) or next(clipped, 16)
+    return _checked(Frame(counts >> 16 - bits if _is_at_top(counts, bits) else counts, bits), path)
+
+
+def _is_at_top(counts: np.ndarray, bits: int) -> bool:
+    """Whether the low bits are empty or, as PNG writers fill them, repeat the high ones."""
+    spare = 16 - bits
+    if not (counts & 2**spare - 1).any():
+        return True
+    stretched = (counts >> spare) * np.float32((2**16 - 1) / (2**bits - 1))
+    return bool(counts.max() >= 2**bits and (np.abs(stretched - counts) <= 1).all())
+
+
+def _checked(frame: Frame, path: object) -> Frame:
+    if frame.counts.max() > frame.highest_count:
+        raise FourfError(
+            f"frame {path} holds {frame.counts.max():g}, above the {frame.highest_count} of a "
+            f"{frame.bits}-bit camera; correct the bits, or save one frame and not a sum"
+        )
+    return frame
+
+
+def _grey(values: np.ndarray, path: object) -> np.ndarray:
+    values = values.squeeze() if values.ndim > 2 else values
+    if values.ndim == 3 and values.shape[2] in (3, 4) and not np.ptp(values[..., :3], axis=2).any():
+        values = values[..., 0]
+    if values.ndim != 2 or not 0 < values.size <= MAX_PIXELS:
+        raise FourfError(
+            f"frame {path} has the shape {list(values.shape)}; save one grey frame to a file, "
+            f"of at most {MAX_PIXELS:,} pixels"
+        )
+    return values
+
+
+def _load(path: Path) -> np.ndarray:
+    suffix = path.suffix.lower()
+    if suffix not in SUFFIXES:
+        raise FourfError(f"cannot read the frame {path}; save it as {', '.join(SUFFIXES)}")
+    try:
+        with path.open("rb") as file:
+            if suffix == ".png":
+                image = Image.open(file, formats=["PNG"])
+                return np.asarray(image.convert("RGB") if image.mode in ("P", "LA") else image)
+            if suffix in (".tif", ".tiff"):
+                return tifffile.imread(file)
+            if suffix == ".npy":
+                return np.load(file, allow_pickle=False)
+            arrays = scipy.io.loadmat(file) if suffix == ".mat" else dict(np.load(file))
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise FourfError(f"cannot open frame {path} ({error.strerror}); check the path") from None
+    except NotImplementedError:
+        raise FourfError(f"frame {path} is a MATLAB 7.3 file; save it with '-v7'") from None
+    except Exception as error:  # each parser fails with whatever a bad byte trips
+        raise FourfError(f"frame {path} is damaged ({error}); save or copy it again") from None
+    names = [name for name, each in arrays.items() if np.squeeze(each).ndim >= 2]
+    if len(names) != 1:
+        found = f"the pictures {', '.join(names)}" if names else "no picture"
+        raise FourfError(f"frame {path} holds {found}; save exactly one")
+    return arrays[names[0]]
