@@ -1,11 +1,12 @@
 """The base of everything on the bench: a module with validated settings and a set of errors."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from torch import Tensor, nn
 
-from fourf.devices import Part
+from fourf.devices import Part, Slm
+from fourf.nn.errors import OF_AN_SLM
 from fourf.settings import Settings
 
 SettingsType = TypeVar("SettingsType", bound=Settings)
@@ -21,6 +22,13 @@ class Bench:
     """W/m² in this plane for each count of the camera, where a fixed exposure ties the two."""
 
 
+class Pattern(NamedTuple):
+    """What is asked of each pixel of a modulator: an amplitude, a phase in radians, or both."""
+
+    amplitude: Tensor | None
+    phase: Tensor | None
+
+
 class Element(nn.Module, Generic[SettingsType]):
     """It takes the keys of its table in a design file as keyword arguments."""
 
@@ -33,6 +41,8 @@ class Element(nn.Module, Generic[SettingsType]):
         super().__init__()
         self.settings: SettingsType = settings or self.Settings.read(options, self.kind)
         self.errors: dict[str, Tensor] = {}
+        self.instead: Pattern | None = None
+        """A pattern that it shows in place of its own."""
         self.bench: Bench | None = None
         self.name = self.label = self.kind
         """In a network, ``layer 2`` and, with its place in the design, ``stage 3 (layer 2)``."""
@@ -50,6 +60,8 @@ class Element(nn.Module, Generic[SettingsType]):
         """Those of its `ERRORS` that can change anything, given its settings."""
         if getattr(self.settings, "modulates", None) == "amplitude":
             return tuple(kind for kind in self.ERRORS if kind != "phase_depth")
+        if isinstance(getattr(self.settings, "device", None), Slm):
+            return (*self.ERRORS, *OF_AN_SLM)
         return self.ERRORS
 
     @property

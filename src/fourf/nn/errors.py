@@ -27,11 +27,22 @@ ERRORS: Mapping[str, units.Dimension | None] = {
     "temperature": units.temperature_difference,
     "scale": None,
     "phase_depth": None,
+    "aberration": None,
+    "crosstalk": None,
+    "unmodulated": None,
+    "falloff": None,
     "optical_depth": None,
     "power": None,
     "noise": None,
 }
-"""The dimension of each kind of error, or None where it is a fraction of the designed value."""
+"""The dimension of each kind of error, or None where it is a pure number.
+
+Most of those are fractions of the designed value. An `aberration` is in waves rms, as one number
+or one for each mode. `crosstalk`, in pixels, and `unmodulated` add to an SLM's own. `falloff` is
+the share of the beam's intensity that is lost from the middle of the input to its edge.
+"""
+OF_AN_SLM = ("crosstalk", "unmodulated")
+WORDS = {"aberration": "waves", "crosstalk": "pixel"}
 
 
 def error_size(kind: str, value: Any) -> float:
@@ -49,6 +60,8 @@ def error_size(kind: str, value: Any) -> float:
 def show_error(kind: str, size: float) -> str:
     """The size of an error as people read it."""
     dimension = ERRORS.get(SHIFTS[0] if kind == "shift" else kind)
+    if kind in WORDS:
+        return f"{size:.3g} {WORDS[kind]}"
     if dimension is units.angle:
         return f"{math.degrees(size):.3g}°"
     return f"{100 * size:.3g} %" if dimension is None else dimension.show(size)

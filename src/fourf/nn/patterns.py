@@ -69,7 +69,7 @@ class FreePatternSettings(PixelSettings):
 class FreePattern(Element[Any]):
     """An element with a parameter for each pixel: `phase` in radians, `opening` as a logit."""
 
-    ERRORS: ClassVar[tuple[str, ...]] = (*errors.SHIFTS, "rotation", "phase_depth")
+    ERRORS: ClassVar[tuple[str, ...]] = (*errors.SHIFTS, "rotation", "phase_depth", "aberration")
 
     def setup(self) -> None:
         settings = self.settings
@@ -96,12 +96,14 @@ def show(
 ) -> tuple[Tensor, Grid]:
     """The transmission of an element's pattern as its device shows it, and the cells it is on."""
     settings: PixelSettings = element.settings
+    amplitude, phase = element.instead or (amplitude, phase)
     depth: Tensor | float | None = None
     if element.bench is not None and element.bench.wavelength != wavelength:
         depth = element.bench.wavelength / wavelength  # a pixel fixes the path, not the phase
     if "phase_depth" in element.errors:
         depth = (1 + element.errors["phase_depth"]) * (depth or 1)
-    showing = Showing(wavelength, settings.pitch, samples, depth)
+    flaws = (element.errors.get(kind) for kind in errors.OF_AN_SLM)
+    showing = Showing(wavelength, settings.pitch, samples, depth, *flaws)
     values = amplitude if phase is None else phase
     assert values is not None
     if settings.device is not None:

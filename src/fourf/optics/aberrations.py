@@ -6,6 +6,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from fourf.optics.cache import cached
+from fourf.optics.field import phasor
+
+FIRST_MODE, MODES = 4, 12
+"""An aberration starts at defocus: piston does nothing, and a tilt is a shift further on."""
+
 
 def noll_orders(index: int) -> tuple[int, int]:
     """Radial and azimuthal order of Noll's mode `index`, from 1. Sines have a negative order."""
@@ -32,6 +38,26 @@ def wavefront(waves: Sequence[float], y: Tensor, x: Tensor) -> Tensor:
     """The phase of Noll's modes 1, 2, 3 …, each given in waves rms, on the unit disc."""
     modes = (size * zernike(index, y, x) for index, size in enumerate(waves, 1) if size)
     return 2 * math.pi * sum(modes, torch.zeros_like(y + x))
+
+
+def aberration(waves: Tensor, shape: tuple[int, int], steps: tuple[float, float]) -> Tensor:
+    """exp(iφ) on centred cells, whose `steps` are in radii of the pupil. It is differentiable.
+
+    `waves` are the rms of Noll's modes 4, 5, 6 …, or one rms that modes 4 to 15 share equally.
+    """
+    waves = waves if waves.ndim else (waves / math.sqrt(MODES)).expand(MODES)
+    return phasor(2 * math.pi * torch.tensordot(waves, _modes(len(waves), shape, steps), 1))
+
+
+@cached
+def _modes(count: int, shape: tuple[int, int], steps: tuple[float, float]) -> Tensor:
+    y, x = (
+        (torch.arange(side, dtype=torch.float64) - (side - 1) / 2) * step
+        for side, step in zip(shape, steps, strict=True)
+    )
+    inward = torch.hypot(y[:, None], x).clamp(min=1)  # beyond the pupil, its rim's value
+    modes = range(FIRST_MODE, FIRST_MODE + count)
+    return torch.stack([zernike(index, y[:, None] / inward, x / inward) for index in modes])
 
 
 def disc(y: Tensor, x: Tensor, radius: float, cell: float) -> Tensor:

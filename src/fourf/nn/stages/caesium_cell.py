@@ -10,12 +10,14 @@ from scipy import constants
 from torch import Tensor
 
 from fourf.exceptions import FourfError
-from fourf.kernels import Step
+from fourf.kernels import Step, Transfer, padded_length
 from fourf.nn.stage import Shot
 from fourf.nn.stages.absorber import DEEPEST, OpticalDepth, absorber_amplitude
 from fourf.nn.stages.nonlinearity import Brightness, Level, Nonlinearity, NonlinearitySettings
 from fourf.optics import Grid, sampling, vapour
-from fourf.optics.field import Plane
+from fourf.optics.angular_spectrum import axial_frequency
+from fourf.optics.cache import cached
+from fourf.optics.field import Plane, phasor
 from fourf.optics.free_space import free_space_steps
 from fourf.settings import Count, Detuning, Length, Temperature
 
@@ -35,6 +37,11 @@ class CaesiumCellSettings(NonlinearitySettings):
     """Thin acts in one plane. Thick fills the `length` before it, and light diffracts inside."""
     slices: Annotated[Count, pydantic.Field(le=64)] = 4
     """Steps through a thick cell."""
+    periodic: pydantic.StrictBool = False
+    """Whether light that strays from the image inside a thick cell comes in at the other side.
+
+    That is many times quicker, and right if the image has a dark border.
+    """
 
     @pydantic.model_validator(mode="after")
     def _refuse_an_opaque_cell(self) -> Self:
@@ -55,6 +62,15 @@ def computed_depth(cell: CaesiumCellSettings) -> float:
 def _depth(cell: CaesiumCellSettings, warming: Tensor | float, detuning: float) -> Tensor:
     temperature, detuning = cell.temperature + warming, cell.detuning + detuning
     return vapour.optical_depth(temperature, cell.length, cell.line, cell.transition, detuning)
+
+
+@cached
+def _periodic_hop(plane: Plane, distance: float) -> Tensor:
+    """exp(i k_z z) with no padding. It is unitary, so a hop back and on again changes nothing."""
+    grid = plane.grid
+    down, across = (sampling.frequencies(padded_length(side), grid.pitch) for side in grid.shape)
+    axial = axial_frequency(down, across, plane.wavelength).real
+    return plane.cast(phasor(2 * math.pi * distance * axial))
 
 
 class CaesiumCell(Nonlinearity[CaesiumCellSettings]):
@@ -82,16 +98,23 @@ class CaesiumCell(Nonlinearity[CaesiumCellSettings]):
         )
         if settings.law == "thin":
             return [absorb], plane.grid
-        # The light is wider inside the cell than in the plane that it forms behind it.
         end, thickness = plane.grid, settings.length / slices
+        distances = [thickness / 2 - settings.length, *[thickness] * (slices - 1), thickness / 2]
+        if settings.periodic:
+            *inner, last = (_periodic_hop(plane.nominal, each) for each in distances)
+            hops = (Transfer(values, (values.shape[0], values.shape[1])) for values in inner)
+            return [
+                *(step for hop in hops for step in (hop, absorb)),
+                Transfer(last, end.shape),
+            ], end
+        # The light is wider inside the cell than in the plane that it forms behind it.
         margin = (
             math.ceil(sampling.walk(settings.length, end.pitch, plane.wavelength) / end.pitch) + 8
         )
         inside = replace(end, shape=(end.shape[0] + 2 * margin, end.shape[1] + 2 * margin))
-        hops = [(thickness / 2 - settings.length, inside), *[(thickness, inside)] * (slices - 1)]
         steps: list[Step] = []
         plane = plane.on(replace(end, pixelated=False))
-        for distance, target in [*hops, (thickness / 2, end)]:
+        for distance, target in zip(distances, [*[inside] * slices, end], strict=True):
             hop, grid = free_space_steps(plane, distance, target.window())
             steps, plane = [*steps, *hop, absorb], plane.on(grid)
         return steps[:-1], end

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from typing import ClassVar, TypeVar
 
+import torch
 from torch import Tensor
 
 from fourf.kernels import Mask, Step
@@ -12,8 +13,9 @@ from fourf.nn.patterns import PixelSettings, show
 from fourf.nn.stage import Shot
 from fourf.nn.stages.relay import Relay, RelaySettings
 from fourf.optics import Grid, Window
+from fourf.optics.aberrations import aberration
 from fourf.optics.field import Plane, phasor
-from fourf.optics.fourier import FourierMask, four_f_steps
+from fourf.optics.fourier import FourierMask, Telescope, four_f_steps
 from fourf.settings import Extent
 
 
@@ -33,6 +35,7 @@ class FourierPlane(Relay[FourierSettingsType]):
         "gap",
         "defocus",
         "phase_depth",
+        "aberration",
     )
 
     def pattern(self, frame: int = 0) -> tuple[Tensor | None, Tensor | None]:
@@ -56,6 +59,23 @@ class FourierPlane(Relay[FourierSettingsType]):
                 self._curvature(plane.on(grid), (first * self.magnification) ** -2),
             ]
         return self.defocused(plane, steps, grid)
+
+    def telescope(self) -> Telescope:
+        """Its aberration is over the circle through the corners of the mask."""
+        designed, waves = super().telescope(), self.errors.get("aberration")
+        if waves is None:
+            return designed
+
+        def pupil(plane: Plane, padded: tuple[int, ...]) -> Tensor:
+            band = plane.wavelength * self.settings.focal_length / plane.grid.pitch
+            (rows, columns), radius = padded, math.hypot(*self.settings.grid.size) / 2
+            # One cell more puts the axis on a cell. The light meets the pupil turned.
+            steps = (-band / radius / rows, -band / radius / columns)
+            centred = aberration(waves, (rows + 1, columns + 1), steps)[:-1, :-1]
+            values = plane.cast(torch.fft.ifftshift(centred))
+            return values if designed.pupil is None else values * designed.pupil(plane, padded)
+
+        return replace(designed, pupil=pupil)
 
     def window(self, following: Window | None) -> None:
         return None

@@ -1,5 +1,6 @@
 """A diffractive layer."""
 
+import math
 from dataclasses import replace
 
 from torch import Tensor
@@ -9,6 +10,7 @@ from fourf.nn import errors
 from fourf.nn.patterns import FreePattern, FreePatternSettings, show
 from fourf.nn.stage import Shot, Stage, StageSettings
 from fourf.optics import Grid, Window
+from fourf.optics.aberrations import aberration
 from fourf.optics.field import Plane
 from fourf.optics.pixels import resample
 from fourf.optics.rotation import rotate_mask
@@ -31,6 +33,11 @@ class Layer(FreePattern, Stage[LayerSettings]):
         """The complex transmission on the plane's grid."""
         samples = max(1, round(self.settings.pitch / plane.grid.pitch))
         values, cells = show(self, *self.pattern(), plane.wavelength, samples)
+        if "aberration" in self.errors:  # over the circle through its corners
+            step = 2 / math.hypot(*cells.shape)
+            values = values * plane.cast(
+                aberration(self.errors["aberration"], cells.shape, (step, step))
+            )
         if "rotation" in self.errors:
             finer = self.settings.grid.refined(samples)
             values, cells = (
