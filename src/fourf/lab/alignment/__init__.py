@@ -1,0 +1,1 @@
+"""Test patterns that find where the parts of a bench are."""

@@ -1,0 +1,57 @@
+"""Finding the picture on the camera, however that is turned, mirrored or shifted."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.signal
+import torch
+from torch import Tensor
+
+from fourf.exceptions import FourfError
+from fourf.lab.camera_map import ORIENTATIONS, blurred, upright
+from fourf.lab.model import Errors
+from fourf.lab.session import Session
+from fourf.lab.twin.fitting import Record
+from fourf.optics import Grid
+from fourf.optics.pixels import resample
+
+CELLS = 64
+"""Along the simulated picture. So coarse a search forgives the errors of the optics."""
+LEAST_MATCH = 0.2
+
+
+@torch.no_grad()
+def find_camera(
+    session: Session, records: Sequence[Record], errors: Errors
+) -> tuple[int, dict[str, float]]:
+    """The camera's orientation, and its shift and gain, by correlation with the twin's frames."""
+    lights = [session.twin.light(each.take.pictures, each.take.masks, errors) for each in records]
+    grid = lights[0][1]
+    cells = grid.window().sampled(max(grid.size) / CELLS)
+    expected = resample(torch.cat([light for light, _ in lights]), grid, cells)
+    frames = torch.cat([session.intensity(each.signals, each.take.exposure) for each in records])
+    matches = []
+    for orientation in range(ORIENTATIONS):
+        turned = upright(frames, orientation)
+        pixels = Grid((turned.shape[-2], turned.shape[-1]), session.pitch)
+        seen = resample(turned, pixels, pixels.window().sampled(cells.pitch))
+        surface = sum(map(scipy.signal.correlate, _features(seen), _features(expected))) / len(seen)
+        peak = np.array(np.unravel_index(np.argmax(surface), surface.shape))
+        shift = ((np.array(surface.shape) - 1) / 2 - peak) * cells.pitch + cells.offset
+        matches.append((surface.max(), orientation, shift))
+    match, orientation, shift = max(matches, key=lambda each: each[0])
+    if not match > LEAST_MATCH:
+        raise FourfError(
+            f"the camera's frames match the test patterns' by only {match:.0%}; check the camera's "
+            "pitch, and that each modulator shows its own pattern the right way up"
+        )
+    gain = (frames.sum() * session.pitch**2 / (expected.sum() * cells.pitch**2)).clamp(min=1e-9)
+    found = {"shift_y": shift[0], "shift_x": shift[1], "exposure": gain - 1}
+    return orientation, {f"camera.{kind}": float(size) for kind, size in found.items()}
+
+
+def _features(pictures: Tensor) -> np.ndarray:
+    """Amplitudes without their envelope, which looks alike in every orientation. Of unit norm."""
+    amplitudes, lit = pictures.clamp(min=0).sqrt(), torch.ones_like(pictures[0])
+    fine, coarse = (blurred(amplitudes, width) / blurred(lit, width) for width in (1, CELLS / 8))
+    return ((fine - coarse) / (fine - coarse).norm(dim=(1, 2), keepdim=True).clamp(1e-30)).numpy()

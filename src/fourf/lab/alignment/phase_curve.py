@@ -1,0 +1,55 @@
+"""An SLM's phase against its grey level, from the interference of its two halves."""
+
+import math
+
+import numpy as np
+import scipy.optimize
+import torch
+
+from fourf.exceptions import FourfError
+from fourf.lab.alignment.probes import Probes, clear_masks
+from fourf.lab.benches.bench import Take
+from fourf.lab.camera_map import blurred
+from fourf.lab.model import Errors, Masks
+from fourf.nn.element import Pattern
+
+STEPS = 18
+"""They divide 0 to 255 into whole grey levels."""
+ROOM = 0.6
+"""Of the first step's exposure, since other steps may be brighter."""
+LEAST_SWING = 0.05
+
+
+def measure_phase_curve(probes: Probes, name: str, errors: Errors) -> tuple[float, ...]:
+    """Radians at evenly spaced grey levels. One half stays at level 0, and the other steps."""
+    settings, session = probes.twin.displays[name].settings, probes.session
+    half = (torch.arange(settings.pixels[1]) >= settings.pixels[1] / 2).expand(settings.pixels)
+    asked = np.linspace(0, 2 * math.pi * (1 - 1 / settings.device.levels), STEPS)
+    white = torch.ones(1, *probes.twin.network.encoder.settings.pixels)
+
+    def masks(phase: float) -> Masks:
+        return {**clear_masks(probes.twin), name: Pattern(None, half * phase)}
+
+    exposure = ROOM * min(probes.exposure(white, masks(each), errors) for each in (0.0, 2.0, 4.0))
+    signals = torch.cat([session.signals(Take(white, masks(each), exposure)) for each in asked])
+    frames = blurred(signals, 1).flatten(1).double().numpy()
+    if not np.linalg.norm(frames.std(0)) > LEAST_SWING * np.linalg.norm(frames.mean(0)):
+        raise FourfError(
+            f"{name} hardly changes the light; check its cable, and the beam's polarisation"
+        )
+    return tuple(fit_phase_steps(frames, asked).tolist())
+
+
+def fit_phase_steps(frames: np.ndarray, guess: np.ndarray) -> np.ndarray:
+    """The φ of each row, the first being 0, such that every pixel reads a + b cos φ + c sin φ."""
+    values, vectors = np.linalg.eigh(frames @ frames.T)
+    essence = vectors * values.clip(0) ** 0.5
+
+    def unexplained(phases: np.ndarray) -> np.ndarray:
+        phases = np.append(0, phases)
+        waves = np.stack([np.ones_like(phases), np.cos(phases), np.sin(phases)], 1)
+        return (essence - waves @ np.linalg.lstsq(waves, essence)[0]).ravel() / essence.max()
+
+    fits = (scipy.optimize.least_squares(unexplained, depth * guess[1:]) for depth in (0.6, 1, 1.5))
+    phases = np.unwrap(np.append(0, min(fits, key=lambda fit: fit.cost).x))
+    return phases * np.sign(phases[-1])  # an intensity cannot tell φ from −φ

@@ -1,0 +1,122 @@
+"""Test patterns, from smooth ones that forgive large errors to fine ones that show small ones."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from fourf.lab.alignment.exposure import PEAK, well_exposed
+from fourf.lab.benches.bench import Take
+from fourf.lab.camera_map import blurred
+from fourf.lab.model import Errors, Masks, Model
+from fourf.lab.session import Session
+from fourf.lab.twin.fitting import Record
+from fourf.nn import FreeSpace, Layer, Stage
+from fourf.nn.element import Pattern
+
+PICTURES = 3
+HEIGHT = 1.2
+"""Radians rms."""
+DOT = 1 / 14
+PATCHES = (1, DOT, 1 / 4, DOT, 1 / 2, 1 / 8)
+"""The lit share of the input's side. A small patch spreads its light over the whole of a mask."""
+
+
+@dataclass(frozen=True)
+class Grain:
+    """How fine a set of random patterns is."""
+
+    mask: float
+    """The width of a mask's features, as a share of its side."""
+    cells: int
+    """Black or white cells along the lit patch of the input."""
+
+
+COARSE, MEDIUM, FINE = Grain(1 / 16, 2), Grain(1 / 40, 3), Grain(1 / 100, 4)
+
+
+class Probes:
+    """Seeded patterns, so that aligning twice shows the same."""
+
+    def __init__(self, session: Session, seed: int = 0) -> None:
+        self.session, self.twin = session, session.twin
+        self._generator = torch.Generator().manual_seed(seed)
+
+    def records(self, grain: Grain, count: int, errors: Errors) -> list[Record]:
+        return [
+            self.record(self.pictures(patch, grain), self.masks(grain, patch == DOT), errors)
+            for patch in itertools.islice(itertools.cycle(PATCHES), count)
+        ]
+
+    def record(self, pictures: Tensor, masks: Masks, errors: Errors) -> Record:
+        """Frames at the exposure that suits a bench with these errors."""
+        take = Take(pictures, masks, self.exposure(pictures, masks, errors))
+        return well_exposed(take, self.session.signals)
+
+    @torch.no_grad()
+    def exposure(self, pictures: Tensor, masks: Masks, errors: Errors) -> float:
+        intensity, _ = self.twin.light(pictures, masks, errors)
+        peak = self.twin.camera_map(errors).recorded(intensity).max().clamp(min=1e-12).item()
+        return PEAK * self.session.camera.full_fluence(self.twin.wavelength) / peak
+
+    def pictures(self, patch: float, grain: Grain, count: int = PICTURES) -> Tensor:
+        """Each has a patch of black and white cells, half of them white, somewhere on black."""
+        pixels = self.twin.network.encoder.settings.pixels
+        rows, columns = (max(1, round(side * patch)) for side in pixels)
+        pictures = torch.zeros(count, *pixels)
+        for picture in pictures:
+            order = torch.randperm(grain.cells**2, generator=self._generator)
+            cells = (order < grain.cells**2 / 2).float().view(1, 1, grain.cells, -1)
+            top, left = (
+                int(torch.randint(room + 1, (), generator=self._generator))
+                for room in (pixels[0] - rows, pixels[1] - columns)
+            )
+            shown = functional.adaptive_max_pool2d(cells, (rows, columns))[0, 0]
+            picture[top : top + rows, left : left + columns] = shown
+        return pictures
+
+    def masks(self, grain: Grain, collimate: bool = False) -> dict[str, Pattern]:
+        """Smooth random phase about mid-stroke, or blots that are open and shut.
+
+        With `collimate` the first layer also has a lens, which sends a dot's light through the
+        whole of every layer. In a narrower beam its coma would pass for shifts of the others.
+        """
+        masks = {}
+        for name, display in self.twin.displays.items():
+            pixels = display.settings.pixels
+            noise = torch.randn(pixels, generator=self._generator)
+            hills = blurred(noise, max(grain.mask * max(pixels), 0.6))
+            hills = (hills - hills.mean()) / hills.std().nan_to_num(1).clamp(min=1e-9)
+            if display.settings.modulates == "amplitude":
+                masks[name] = Pattern((hills > -0.3).float(), None)
+            else:
+                phase = math.pi + HEIGHT * hills + (self._lens(display) if collimate else 0)
+                masks[name] = clear_masks(self.twin)[name]._replace(phase=phase)
+        return masks
+
+    def _lens(self, display: Stage[Any]) -> Tensor | float:
+        """The phase that collimates the input or its image, if this is the first layer."""
+        distance = 0.0
+        for stage in self.twin.network.stages:
+            if isinstance(stage, Layer):
+                if stage is not display or distance == 0:
+                    break
+                radii = stage.settings.grid.squared_radii().float()
+                return -math.pi * radii / (self.twin.wavelength * distance)
+            distance += stage.length if isinstance(stage, FreeSpace) else 0
+        return 0.0
+
+
+def clear_masks(model: Model) -> dict[str, Pattern]:
+    """Every mask open and flat."""
+    return {
+        name: Pattern(
+            None if each.settings.modulates == "phase" else torch.ones(each.settings.pixels),
+            None if each.settings.modulates == "amplitude" else torch.zeros(each.settings.pixels),
+        )
+        for name, each in model.displays.items()
+    }

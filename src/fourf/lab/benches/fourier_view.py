@@ -1,0 +1,70 @@
+"""The virtual bench's second camera, onto which the first Fourier mask is imaged."""
+
+import cmath
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from fourf.devices import Camera
+from fourf.kernels.steps import squared_modulus
+from fourf.lab.camera_map import CameraMap
+from fourf.lab.model import Errors, Masks, Model
+from fourf.nn.errors import SHIFTS
+from fourf.optics import Grid
+from fourf.optics.field import phasor
+
+PIXELS, BITS = 1024, 10
+FIELD_OF_VIEW = 1.2
+CELL_SAMPLES = 512
+
+
+def fourier_camera(model: Model) -> Camera | None:
+    """None unless the light goes straight from the input to a Fourier mask of amplitudes."""
+    if (stage := model.imaged_mask) is None:
+        return None
+    pitch = FIELD_OF_VIEW * max(stage.settings.grid.size) / PIXELS
+    return Camera(pixels=(PIXELS, PIXELS), pitch=pitch, bits=BITS, read_noise=4.0)
+
+
+def fourier_view(
+    model: Model,
+    pictures: Tensor,
+    masks: Masks,
+    faults: Errors,
+    pixels: Grid,
+    place: Sequence[float],
+) -> Tensor:
+    """The W/m² just behind the mask. The camera's own `place` is three numbers from −1 to 1."""
+    stage, network = model.imaged_mask, model.network
+    settings = stage.settings
+    with model.perturbed(faults):
+        plane = network.encoder.plane()
+        field = network.encoder.light(pictures, plane).to(plane.dtype)
+    scale, source = model.wavelength * settings.focal_length, plane.grid
+    down, across = (
+        plane.cast(
+            phasor(-2 * math.pi * torch.outer(frequencies, source.centres(axis)))
+            * torch.sinc(frequencies * source.pitch)[:, None]
+        )
+        for axis, frequencies in enumerate(pixels.centres(axis) / scale for axis in (0, 1))
+    )
+    spectrum = squared_modulus(down @ field @ across.T * source.pitch**2 / scale)
+    # Seen from the mask, the plane is displaced as a camera with the mask's faults would see it.
+    y, x, angle, size = (faults[f"{stage.name}.{kind}"] for kind in (*SHIFTS, "rotation", "scale"))
+    turned = complex(x, y) * cmath.exp(1j * angle)
+    fine = settings.grid.refined(samples := math.ceil(CELL_SAMPLES / max(settings.pixels)))
+    opening = masks[stage.name].amplitude
+    assert opening is not None
+    opening = opening.square().repeat_interleave(samples, 0).repeat_interleave(samples, 1)
+    pose = _placed(pixels, turned.imag, turned.real, angle, 1 / (1 + size) - 1)
+    mask = pose.on_plane(opening[None], fine.pitch, pixels)
+    width = max(pixels.size)
+    camera = _placed(pixels, 0.02 * width * place[0], 0.02 * width * place[1], 0.03 * place[2], 0)
+    return camera.on_pixels(spectrum * mask, pixels, pixels)
+
+
+def _placed(pixels: Grid, y: float, x: float, rotation: float, scale: float) -> CameraMap:
+    sizes = {"shift_y": y, "shift_x": x, "rotation": rotation, "scale": scale}
+    return CameraMap.of({f"camera.{kind}": size for kind, size in sizes.items()}, pixels.window())

@@ -1,0 +1,64 @@
+"""The tables of a bench file."""
+
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import BeforeValidator, Field, Strict
+
+from fourf import units
+from fourf.devices import AnyModulator, Camera
+from fourf.exceptions import FourfError
+from fourf.lab.findings import Findings
+from fourf.settings import Count, Number, Settings, si_value
+
+FORMAT = 1
+LONGEST_WAIT = 7 * 24 * 3600
+Wait = Annotated[
+    float,
+    BeforeValidator(lambda text: si_value(text, units.duration)),
+    Field(ge=0, le=LONGEST_WAIT),
+]
+KEYS = {
+    "virtual": {"seed", "severity"},
+    "folder": {"folder", "timeout", "settle", "cameras", "displays"},
+    "slmsuite": {"timeout", "settle", "cameras", "displays"},
+}
+
+
+class Driven(Settings):
+    driver: str | None = None
+    """A module and a class of slmsuite, such as ``thorlabs.ThorCam``."""
+    options: dict[str, Any] = Field(default_factory=dict)
+    """For that class's constructor."""
+
+
+class CameraSettings(Driven):
+    camera: Camera | None = None
+    """By default the design's."""
+    averaging: Count = 1
+    """Exposures to a frame."""
+
+
+class DisplaySettings(Driven):
+    device: AnyModulator | None = None
+    """By default the design's."""
+
+
+class BenchSettings(Settings):
+    format: Literal[1] = 1
+    kind: Literal["virtual", "folder", "slmsuite"]
+    seed: Annotated[int, Strict()] = 0
+    severity: Number | None = None
+    folder: str = "exchange"
+    settle: Wait = 0.1
+    timeout: Wait | None = None
+    """For one frame."""
+    cameras: dict[Literal["main", "fourier"], CameraSettings] = Field(default_factory=dict)
+    displays: dict[str, DisplaySettings] = Field(default_factory=dict)
+    findings: Findings = Findings()
+
+    @pydantic.model_validator(mode="after")
+    def _refuse_keys_of_another_kind(self) -> Self:
+        for key in sorted(self.model_fields_set - KEYS[self.kind] - {"format", "kind", "findings"}):
+            raise FourfError(f"a {self.kind} bench has no {key}; remove it, or change the kind")
+        return self

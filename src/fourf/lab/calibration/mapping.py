@@ -1,0 +1,35 @@
+"""The first paper's mapping matrix: a linear map from what is captured to what was simulated."""
+
+import numpy as np
+import torch
+from sklearn.linear_model import RidgeCV
+from torch import Tensor
+
+from fourf.lab.capture import Frames
+from fourf.nn import CameraReadout, Network
+from fourf.nn.readouts.readout import Illumination
+
+FEWEST_IMAGES = 20
+RIDGES = np.logspace(-5, 2, 22)
+
+
+def read_out(network: Network, light: Illumination) -> tuple[Tensor, Tensor]:
+    """The scores, and the features that a mapping acts on: a camera's pools, or else the scores."""
+    scores, readout = network.readout(light), network.readout
+    return scores, readout.features(light) if isinstance(readout, CameraReadout) else scores
+
+
+@torch.no_grad()
+def fit_mapping(frames: Frames) -> tuple[tuple[float, ...], ...]:
+    """The matrix, already multiplied by the readout's own, as a correction to the scores.
+
+    Ridge regression draws it toward no correction, as strongly as leaving one frame out suggests.
+    """
+    network, rows = frames.session.twin.run.network(), []
+    for light, images, _ in frames.batches():
+        scores, features = read_out(network, light)
+        rows.append((features, network(images) - scores))
+    features, missing = (torch.cat(column).double().numpy() for column in zip(*rows, strict=True))
+    fit = RidgeCV(RIDGES * max(features.var(0).sum(), 1e-12)).fit(features, missing)
+    matrix = np.vstack([fit.coef_.reshape(missing.shape[1], -1).T, fit.intercept_])
+    return tuple(map(tuple, matrix.tolist()))

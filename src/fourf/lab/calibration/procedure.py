@@ -1,0 +1,140 @@
+"""`fourf lab calibrate`: a run and a bench in, a run for that bench out."""
+
+import math
+import os
+from pathlib import Path
+
+from fourf.analysis.evaluation import data_for
+from fourf.data import Dataset
+from fourf.exceptions import FourfError, suggestion
+from fourf.lab.alignment.procedure import Report, align
+from fourf.lab.benches.file import BenchSource, opened
+from fourf.lab.calibration import mapping, retraining, stored
+from fourf.lab.calibration.stored import METHODS, Calibration
+from fourf.lab.capture import Frames, kept_in
+from fourf.lab.session import CHECK_FRAMES, DARK_FRAMES, Session
+from fourf.lab.twin import refining
+from fourf.lab.twin.costs import ranked_faults
+from fourf.runs import Run, RunSource, open_run, writing
+from fourf.training.loop import Observer
+
+FRAMES = 1000
+FEWEST_FRAMES = 100
+
+
+def calibrate(
+    run: RunSource,
+    bench: BenchSource,
+    out: str | os.PathLike[str],
+    *,
+    method: str = "twin",
+    frames: int = FRAMES,
+    steps: int | None = None,
+    data: str | None = None,
+    keep: str | os.PathLike[str] | None = None,
+    observer: Observer | None = None,
+    report: Report = lambda step: None,
+) -> Calibration:
+    """Calibrate into the new folder `out`, with at most `frames`, the alignment's included.
+
+    ``twin`` fits the bench's errors and retrains on them for `steps`, and aligns first if nobody
+    has. ``mapping`` fits a matrix to the frames of training images, which `keep` stores or reuses.
+    ``loop`` trains with the bench's own frames. No method sees a test image.
+    """
+    run, folder = open_run(run), Path(out)
+    refuse_bad_plan(run, method, frames, steps)
+    dataset = data_for(run, data)
+    if not writing.is_unused(folder):
+        raise FourfError(f"{folder} exists already; choose another --out")
+    with opened(bench, run) as device:
+        if method == "twin" and not device.findings.errors:
+            align(run, device, frames=frames - refining.FRAMES, report=report)
+        session = Session(run, device, frames - device.findings.frames)
+        if method == "mapping":
+            report("capturing training images")
+            return _by_mapping(session, dataset, folder, keep)
+        return _by_training(session, dataset, folder, method, steps, observer or Observer(), report)
+
+
+def refuse_bad_plan(run: Run, method: str, frames: int, steps: int | None) -> None:
+    if method not in METHODS:
+        raise FourfError(f"no method is called {method!r}; {suggestion(method, METHODS)}")
+    if frames < FEWEST_FRAMES:
+        raise FourfError(f"{frames} frames are too few to calibrate; allow {FEWEST_FRAMES} or more")
+    if steps is not None and (method != "twin" or steps < 1):
+        raise FourfError(f"{steps} steps are refused: give 1 or more, and only to the method twin")
+    if stored.calibration_of(run) is not None:
+        raise FourfError(f"{run.folder} is a calibration; start from the run that it came from")
+
+
+def _by_mapping(
+    session: Session, dataset: Dataset, folder: Path, keep: str | os.PathLike[str] | None
+) -> Calibration:
+    run = session.twin.run
+    images = _affordable(session, DARK_FRAMES + CHECK_FRAMES, 1, mapping.FEWEST_IMAGES)
+    with kept_in(keep) as place:
+        frames = Frames(session, place, dataset, "train", images)
+        matrix = mapping.fit_mapping(frames)
+    used = DARK_FRAMES + CHECK_FRAMES + frames.count * session.twin.frames + session.stale
+    calibration = _calibration(session, "mapping", used, mapping=matrix)
+    with writing.locked(folder):
+        retraining.start_run(run, run.design, folder)
+        stored.write_stored(folder / stored.FILE, calibration)
+        writing.finish(folder, run.weights, run.progress)
+    return calibration
+
+
+def _by_training(
+    session: Session,
+    dataset: Dataset,
+    folder: Path,
+    method: str,
+    steps: int | None,
+    observer: Observer,
+    report: Report,
+) -> Calibration:
+    run, findings, extras = session.twin.run, session.bench.findings, {}
+    if method == "twin":
+        report("fitting the twin")
+        fit = refining.refine_twin(session, findings, dataset.train)
+        findings = findings.model_copy(update={"errors": fit.errors})
+        report("weighing the faults")
+        faults = ranked_faults(session.twin, fit.errors, dataset.validation)
+        extras, batch = {"misfit": fit.misfit, "faults": faults}, run.design.training.batch
+        steps = steps or min(math.ceil(retraining.TWIN_IMAGES / batch), run.design.training.steps)
+    else:
+        steps = _affordable(session, DARK_FRAMES, retraining.LOOP_BATCH, 1)
+    report("retraining")
+    retraining.prepare(session.twin)
+    design = retraining.recipe(session.twin, findings.errors, dataset, steps, method == "loop")
+    with writing.locked(folder):
+        retraining.start_run(run, design, folder)
+        retraining.retrain(session, findings, design, dataset, folder, method == "loop", observer)
+        calibration = _calibration(session, method, session.grabbed, findings=findings, **extras)
+        stored.write_stored(folder / stored.FILE, calibration)
+    return calibration
+
+
+def _affordable(session: Session, overhead: int, images: int, fewest: int) -> int:
+    """How many lots of so many images the budget pays for, with some left for stale frames."""
+    assert session.budget is not None
+    lots = int(0.99 * session.budget - overhead) // (images * session.twin.frames)
+    if lots < fewest:
+        raise FourfError(
+            f"the alignment took {session.bench.findings.frames} frames, and the "
+            f"{max(session.budget, 0)} that are left are too few; allow more"
+        )
+    return lots
+
+
+def _calibration(session: Session, method: str, frames: int, **results: object) -> Calibration:
+    return Calibration.read(
+        {
+            "method": method,
+            "source": stored.weights_digest(session.twin.run),
+            "frames": session.bench.findings.frames + frames,
+            "virtual": session.bench.virtual,
+            "findings": session.bench.findings,
+            **results,
+        }
+    )

@@ -1,0 +1,145 @@
+"""Training a run further for one bench: on its twin, or with the bench itself in the loop."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fourf.analysis.evaluation import level_images, score
+from fourf.data import Dataset
+from fourf.design.files import fingerprint, read_design
+from fourf.design.schema import Design
+from fourf.devices.modulator import wrapped
+from fourf.lab.benches.bench import Take
+from fourf.lab.findings import Findings
+from fourf.lab.model import Errors, Model
+from fourf.lab.session import Session
+from fourf.nn.patterns import FreePattern
+from fourf.nn.readouts.readout import Illumination
+from fourf.optics.field import phasor
+from fourf.runs import Run, writing
+from fourf.runs.format import Progress
+from fourf.tasks import task_for
+from fourf.training.loop import Observer, take_steps
+from fourf.training.trainer import Trainer
+
+TWIN_IMAGES, TWIN_RATE = 40_000, 1.0
+"""How many images the twin trains on by default, and at what share of the design's rates."""
+LOOP_BATCH, LOOP_RATE = 16, 0.2
+WARM_UP = 0.05
+EDGE = 0.03
+"""Radians from the wrap: about a grey level, so that rounding does not cross it either."""
+
+
+def prepare(twin: Model) -> None:
+    """Turn each free phase mask so that its commonest phase is mid-stroke, and freeze any plate.
+
+    The light does not mind, and an SLM then has the fewest wraps from 2π to 0 to blur.
+    """
+    for phase in _free_phases(twin):
+        phase.data = wrapped(phase.data + math.pi - phasor(phase.data).mean().angle())
+    for element in twin.network.elements:
+        if hasattr(element, "pattern") and element.name not in twin.displays:
+            element.requires_grad_(False)
+
+
+def recipe(twin: Model, errors: Errors, dataset: Dataset, steps: int, in_the_loop: bool) -> Design:
+    """The run's design with a short training, which is to lose no more light than the bench does."""
+    design, training = twin.run.design, twin.run.design.training
+    batch, rate = (LOOP_BATCH, LOOP_RATE) if in_the_loop else (training.batch, TWIN_RATE)
+    floor = design.task.efficiency_floor
+    if floor > 0:
+        figures = score(
+            twin.network, task_for(design.task), dataset.train, 64, [twin.optical(errors)]
+        )
+        floor = min(floor, float(f"{figures['efficiency']:.2g}"))
+    changes: dict[str, Any] = {
+        "steps": steps,
+        "batch": batch,
+        "learning_rate": rate * training.learning_rate,
+        "learning_rates": {name: rate * each for name, each in training.learning_rates.items()},
+        "schedule": "cosine",
+        "warm_up": WARM_UP,
+        "seed": (training.seed + 1) % 2**63,
+    }
+    changes = {f"training.{key}": value for key, value in changes.items()}
+    return read_design(design, {**changes, "task.efficiency_floor": floor})
+
+
+def start_run(source: Run, design: Design, folder: Path) -> None:
+    changes = {
+        "seed": design.training.seed,
+        "init": source.folder.resolve().name,
+        "design_sha256": fingerprint(design.table()),
+        "versions": writing.versions(),
+    }
+    writing.start(folder, design, source.record.model_copy(update=changes))
+
+
+def retrain(
+    session: Session,
+    findings: Findings,
+    design: Design,
+    dataset: Dataset,
+    folder: Path,
+    in_the_loop: bool,
+    observer: Observer,
+) -> None:
+    """Finish the run in `folder`. Its validation figures are the twin's."""
+    twin, network = session.twin, session.twin.network
+    noisy = network.readout.settings.camera is not None and not in_the_loop
+    network.readout.settings = network.readout.settings.model_copy(update={"noise": noisy})
+    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        trainer = (
+            _BenchInTheLoop(session, findings, design, level_images(dataset))
+            if in_the_loop
+            else _OnSlms(twin, design)
+        )
+        with twin.perturbed(findings.errors):
+            take_steps(trainer, dataset, folder, Progress(), observer)
+
+
+def _free_phases(twin: Model) -> list[Tensor]:
+    masks = (each for each in twin.displays.values() if isinstance(each, FreePattern))
+    return [each.phase for each in masks if each.phase is not None and each.settings.trainable]
+
+
+class _OnSlms(Trainer):
+    """No phase may cross the wrap. The light would jump there, and the gradient cannot tell."""
+
+    def __init__(self, twin: Model, design: Design) -> None:
+        super().__init__(twin.network, design)
+        self.phases = _free_phases(twin)
+
+    def step(self, step: int, images: Tensor, labels: Tensor) -> float:
+        loss = super().step(step, images, labels)
+        for phase in self.phases:
+            phase.data.clamp_(EDGE, 2 * math.pi - EDGE)
+        return loss
+
+
+class _BenchInTheLoop(_OnSlms):
+    """The readout gets the light that was measured, with the gradient of the simulated light."""
+
+    def __init__(self, session: Session, findings: Findings, design: Design, images: Tensor):
+        self.exposure = session.twin.exposure(session.camera, images, findings.errors)
+        super().__init__(session.twin, design)
+        self.session, self.findings = session, findings
+
+    def step(self, step: int, images: Tensor, labels: Tensor) -> float:
+        session, twin = self.session, self.session.twin
+        takes = (
+            Take(twin.pictures(images), twin.masks(frame), self.exposure)
+            for frame in range(twin.frames)
+        )
+        signals = torch.stack([session.signals(take) for take in takes], 1)
+        measured = session.illumination(signals, self.exposure, self.findings).intensity
+
+        def swap(_: Any, inputs: tuple[Illumination]) -> Illumination:
+            simulated = inputs[0].intensity
+            return twin.illumination(measured + (simulated - simulated.detach()))
+
+        with self.network.readout.register_forward_pre_hook(swap):
+            return super().step(step, images, labels)

@@ -1,0 +1,75 @@
+"""A calibration: a run for one bench, with one more file that says how to read its frames."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import torch
+from torch import Tensor
+
+from fourf.exceptions import FourfError
+from fourf.lab.findings import Findings
+from fourf.lab.twin.costs import Fault
+from fourf.runs import Run
+from fourf.runs.files import write_atomically
+from fourf.settings import Settings
+
+FORMAT = 1
+FILE = "calibration.json"
+METHODS = ("twin", "mapping", "loop")
+Method = Literal["twin", "mapping", "loop"]
+Stored = TypeVar("Stored", bound=Settings)
+
+
+class Calibration(Settings):
+    format: int = FORMAT
+    method: Method
+    source: str
+    """The `weights_digest` of the run that was calibrated."""
+    frames: int
+    """All that it took, those of the alignment included."""
+    virtual: bool
+    findings: Findings
+    misfit: float | None = None
+    faults: tuple[Fault, ...] = ()
+    """Of a twin, the costliest first."""
+    mapping: tuple[tuple[float, ...], ...] | None = None
+    """Added to the scores, as [features and then 1, classes]."""
+
+    def mapped(self, scores: Tensor, features: Tensor) -> Tensor:
+        if self.mapping is None:
+            return scores
+        matrix = torch.tensor(self.mapping)
+        return scores + features @ matrix[:-1] + matrix[-1]
+
+    def summary(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"format", "source", "findings", "mapping"})
+
+
+def weights_digest(run: Run) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(run.weights):
+        digest.update(run.weights[name].numpy().tobytes())
+    return digest.hexdigest()
+
+
+def calibration_of(run: Run) -> Calibration | None:
+    path = run.folder / FILE
+    return read_stored(path, Calibration) if path.is_file() else None
+
+
+def write_stored(path: Path, stored: Settings) -> None:
+    write_atomically(path, stored.model_dump_json(indent=2).encode())
+
+
+def read_stored(path: Path, kind: type[Stored]) -> Stored:
+    try:
+        table = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise FourfError(f"{path} is damaged ({error}); restore it from a copy") from None
+    if isinstance(table, dict) and table.get("format", FORMAT) != FORMAT:
+        raise FourfError(
+            f"{path} has format {table['format']}, and this fourf reads {FORMAT}; upgrade fourf"
+        )
+    return kind.read(table, f"{path} is damaged")

@@ -1,0 +1,109 @@
+"""Where each point of the last plane lands on the camera, and how brightly."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from fourf.optics import Grid, Window
+
+CAMERA = "camera."
+KINDS = ("shift_y", "shift_x", "rotation", "scale", "distortion", "exposure", "stray")
+"""The camera's errors. All are zero for the camera that the design has in mind."""
+ORIENTATIONS = 8
+"""Quarter turns of the frame, and from 4 on the same with a mirror."""
+
+
+@dataclass(frozen=True)
+class CameraMap:
+    shift_y: Tensor
+    shift_x: Tensor
+    """Of the middle of the frame, from the axis."""
+    rotation: Tensor
+    scale: Tensor
+    distortion: Tensor
+    """The share by which the corner of the readout moves outward."""
+    exposure: Tensor
+    """The counts over those that the design's light and the camera's figures give, less one."""
+    stray: Tensor
+    """An even background, as a share of the mean signal."""
+    corner: float
+    orientation: int = 0
+
+    @classmethod
+    def of(cls, errors: Mapping[str, Any], region: Window, orientation: int = 0) -> "CameraMap":
+        sizes = {kind: torch.as_tensor(errors.get(CAMERA + kind, 0.0)).float() for kind in KINDS}
+        return cls(**sizes, corner=math.hypot(*region.size) / 2, orientation=orientation)
+
+    @property
+    def gain(self) -> Tensor:
+        return 1 + self.exposure
+
+    def recorded(self, intensity: Tensor) -> Tensor:
+        """Light in the plane, with the gain and the background that the camera adds."""
+        return self.gain * (intensity + self.stray * intensity.mean((-2, -1), keepdim=True))
+
+    def corrected(self, recorded: Tensor) -> Tensor:
+        """The inverse of `recorded`."""
+        background = recorded.mean((-2, -1), keepdim=True) * self.stray / (1 + self.stray)
+        return ((recorded - background) / self.gain).clamp(min=0)
+
+    def on_pixels(self, intensity: Tensor, grid: Grid, pixels: Grid) -> Tensor:
+        """Pictures on a grid of the plane, as the camera's upright pixels see them."""
+        y, x = _turned(*_points(pixels), self.rotation)
+        y, x = y / (1 + self.scale) + self.shift_y, x / (1 + self.scale) + self.shift_x
+        bulge: Tensor | float = 1.0
+        for _ in range(4):
+            bulge = self._bulge(y / bulge, x / bulge)
+        return _sampled(intensity, grid, y / bulge, x / bulge, pixels.pitch)
+
+    def on_plane(self, frames: Tensor, pitch: float, grid: Grid) -> Tensor:
+        """Frames of pixels of this pitch, carried back onto a grid of the plane."""
+        frames = upright(frames, self.orientation)
+        y, x = _points(grid)
+        bulge = self._bulge(y, x)
+        y, x = _turned(y * bulge - self.shift_y, x * bulge - self.shift_x, -self.rotation)
+        pixels = Grid((frames.shape[-2], frames.shape[-1]), pitch)
+        return _sampled(frames, pixels, y * (1 + self.scale), x * (1 + self.scale), grid.pitch)
+
+    def _bulge(self, y: Tensor, x: Tensor) -> Tensor:
+        return 1 + self.distortion * (y**2 + x**2) / self.corner**2
+
+
+def upright(frames: Tensor, orientation: int) -> Tensor:
+    return (frames.flip(-1) if orientation >= 4 else frames).rot90(orientation, (-2, -1))
+
+
+def blurred(pictures: Tensor, width: float) -> Tensor:
+    """By a Gaussian with a standard deviation of `width` samples, and dark beyond the edge."""
+
+    def weights(count: int) -> Tensor:
+        lags = (torch.arange(count)[:, None] - torch.arange(count)) / width
+        return (-(lags**2) / 2).exp() * (lags.abs() < 5) / (width * math.sqrt(2 * math.pi))
+
+    return weights(pictures.shape[-2]) @ pictures @ weights(pictures.shape[-1])
+
+
+def _points(grid: Grid) -> tuple[Tensor, Tensor]:
+    return grid.centres(0).float()[:, None], grid.centres(1).float()[None]
+
+
+def _turned(y: Tensor, x: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
+    return angle.cos() * y + angle.sin() * x, angle.cos() * x - angle.sin() * y
+
+
+def _sampled(pictures: Tensor, grid: Grid, y: Tensor, x: Tensor, cell: float) -> Tensor:
+    """The mean of [pictures, rows, columns] over a cell of this size around each point."""
+    box = max(1, int(cell / grid.pitch + 0.05))
+    means = functional.avg_pool2d(pictures, box, stride=1) if box > 1 else pictures
+    places = [
+        (place - grid.centres(axis).mean().float()) / (means.shape[axis - 2] * grid.pitch / 2)
+        for axis, place in ((1, x), (0, y))
+    ]
+    return functional.grid_sample(means[None], torch.stack(places, -1)[None], align_corners=False)[
+        0
+    ]

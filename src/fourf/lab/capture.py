@@ -1,0 +1,201 @@
+"""`fourf lab capture`: a frame for each image, in a folder that survives any interruption."""
+
+import contextlib
+import io
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from fourf.analysis.evaluation import SPLITS, data_for, level_images
+from fourf.data import Dataset
+from fourf.data.frames import Frame, read_frame
+from fourf.exceptions import FourfError, suggestion
+from fourf.lab.benches.bench import Take
+from fourf.lab.benches.file import BenchSource, opened
+from fourf.lab.calibration import stored
+from fourf.lab.findings import Findings
+from fourf.lab.session import Session
+from fourf.nn.readouts.readout import Illumination
+from fourf.runs import RunSource, open_run, writing
+from fourf.runs.files import PARTIAL, write_atomically
+from fourf.runs.format import LOCK
+from fourf.settings import Settings
+
+RECORD, DARK = "capture.json", "dark.png"
+IMAGES_AT_ONCE, IMAGES_READ = 1000, 32
+Progress = Callable[[int, int], None]
+
+
+class Conditions(Settings):
+    """What must stay the same for a capture to go on."""
+
+    format: int = stored.FORMAT
+    weights: str
+    data: str
+    split: str
+    bench: str
+    findings: Findings
+    exposure: float
+
+
+@dataclass(frozen=True)
+class Capture:
+    folder: str
+    split: str
+    images: int
+    grabbed: int
+    """Frames that this call took, with the dark frames and the checks."""
+    exposure: float
+    saturated_pixels: int
+    saturated_frames: int
+    stale: int
+    """Frames that repeated the one before, and were taken again."""
+
+
+def capture(
+    run: RunSource,
+    bench: BenchSource,
+    out: str | os.PathLike[str],
+    *,
+    data: str | None = None,
+    split: str = "train",
+    images: int = 1000,
+    progress: Progress | None = None,
+) -> Capture:
+    """Capture the first `images` of a split through the run's masks, or finish doing so."""
+    run = open_run(run)
+    dataset = data_for(run, data)
+    with opened(bench, run) as device:
+        session = Session(run, device)
+        frames = Frames(session, Path(out), dataset, split, images, progress)
+    counts = [read_frame(path, 16).saturated for path in frames.paths(range(frames.count))]
+    return Capture(
+        str(out),
+        split,
+        frames.count,
+        session.grabbed,
+        frames.exposure,
+        sum(counts),
+        int(np.count_nonzero(counts)),
+        session.stale,
+    )
+
+
+class Frames:
+    """The frames of a split's first images. Those that the folder lacks are captured now."""
+
+    def __init__(
+        self,
+        session: Session,
+        folder: Path,
+        dataset: Dataset,
+        split: str,
+        images: int,
+        progress: Progress | None = None,
+    ) -> None:
+        if split not in SPLITS:
+            raise FourfError(f"no split is called {split!r}; {suggestion(split, SPLITS)}")
+        if images < 1:
+            raise FourfError(f"{images} images are too few; ask for 1 or more")
+        self.session, self.folder, self.split = session, folder, getattr(dataset, split)
+        self.count, twin = min(images, len(self.split)), session.twin
+        calibration = stored.calibration_of(twin.run)
+        self.findings = session.bench.findings if calibration is None else calibration.findings
+        now = Conditions(
+            weights=stored.weights_digest(twin.run),
+            data=dataset.name,
+            split=split,
+            bench=session.bench.identity,
+            findings=self.findings,
+            exposure=twin.exposure(session.camera, level_images(dataset), self.findings.errors),
+        )
+        _refuse_other_files(folder)
+        with writing.locked(folder):
+            self.exposure = _begun(folder, now).exposure
+            self._complete(progress or (lambda done, total: None))
+
+    def paths(self, images: range) -> list[Path]:
+        return [self._path(n, frame) for n in images for frame in range(self.session.twin.frames)]
+
+    def batches(self) -> Iterator[tuple[Illumination, Tensor, Tensor]]:
+        """The light that the camera saw, the images and their labels."""
+        for first in range(0, self.count, IMAGES_READ):
+            part = range(first, min(first + IMAGES_READ, self.count))
+            signals = self.session.prepared(read_frame(path, 16) for path in self.paths(part))
+            light = self.session.illumination(
+                signals.unflatten(0, (len(part), -1)), self.exposure, self.findings
+            )
+            yield light, *self.split.batch(slice(part.start, part.stop))
+
+    def _path(self, image: int, frame: int) -> Path:
+        return self.folder / f"{image:06}-{frame}.png"
+
+    def _take(self, images: list[int], frame: int) -> Take:
+        twin = self.session.twin
+        pictures = twin.pictures(self.split.batch(torch.tensor(images))[0])
+        return Take(pictures, twin.masks(frame), self.exposure)
+
+    def _complete(self, progress: Progress) -> None:
+        session, total = self.session, self.count * self.session.twin.frames
+        if not (self.folder / DARK).is_file():
+            session.refuse_lag(self._take([0], 0))
+            assert session.dark is not None
+            _write(self.folder / DARK, Frame(session.dark.numpy(), 1))
+        session.dark = torch.from_numpy(read_frame(self.folder / DARK, 16).signal)
+        missing = [
+            [n for n in range(self.count) if not self._path(n, frame).is_file()]
+            for frame in range(session.twin.frames)
+        ]
+        done = total - sum(map(len, missing))
+        for frame, images in enumerate(missing):
+            for first in range(0, len(images), IMAGES_AT_ONCE):
+                part = images[first : first + IMAGES_AT_ONCE]
+                for image, each in zip(part, session.frames(self._take(part, frame)), strict=True):
+                    _write(self._path(image, frame), each)
+                    progress(done := done + 1, total)
+
+
+@contextlib.contextmanager
+def kept_in(folder: str | os.PathLike[str] | None) -> Iterator[Path]:
+    """The folder or, without one, a temporary folder."""
+    if folder is not None:
+        yield Path(folder)
+        return
+    with tempfile.TemporaryDirectory(prefix="fourf-") as temporary:
+        yield Path(temporary)
+
+
+def _refuse_other_files(folder: Path) -> None:
+    if folder.exists() and not (folder / RECORD).is_file():
+        own = (LOCK, f".{RECORD}{PARTIAL}")
+        if not folder.is_dir() or any(path.name not in own for path in folder.iterdir()):
+            raise FourfError(f"{folder} exists and is not a capture; choose another folder")
+
+
+def _begun(folder: Path, now: Conditions) -> Conditions:
+    if not (folder / RECORD).is_file():
+        stored.write_stored(folder / RECORD, now)
+    then = stored.read_stored(folder / RECORD, Conditions)
+    for key, value in now:
+        if key != "exposure" and value != getattr(then, key):
+            words = {"weights": "other masks", "findings": "another alignment"}
+            raise FourfError(
+                f"{folder} was captured with {words.get(key) or f'the {key} {getattr(then, key)}'}"
+                "; choose another folder"
+            )
+    return then
+
+
+def _write(path: Path, frame: Frame) -> None:
+    """As 16 bits, in which 65,535 is the camera's highest count."""
+    content = io.BytesIO()
+    counts = (frame.signal * (2**16 - 1)).round().astype(np.uint16)
+    Image.fromarray(counts).save(content, "PNG", compress_level=1)
+    write_atomically(path, content.getvalue())

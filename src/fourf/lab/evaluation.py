@@ -1,0 +1,147 @@
+"""`fourf lab evaluate`: the accuracy on the bench, beside that in simulation."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fourf.analysis.evaluation import data_for
+from fourf.data import Dataset
+from fourf.exceptions import FourfError
+from fourf.lab.benches.bench import Bench
+from fourf.lab.benches.file import BenchSource, opened
+from fourf.lab.calibration.mapping import read_out
+from fourf.lab.calibration.stored import Calibration, calibration_of, weights_digest
+from fourf.lab.capture import Frames, Progress, kept_in
+from fourf.lab.model import Model
+from fourf.lab.session import Session
+from fourf.runs import Run, RunSource, open_run
+
+IMAGES = 2000
+EXAMPLES = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """The scores of some images, and the light that the first few gave on the readout."""
+
+    scores: Tensor
+    labels: Tensor
+    examples: Tensor
+
+    @property
+    def accuracy(self) -> float:
+        return (self.scores.argmax(1) == self.labels).double().mean().item()
+
+
+@dataclass(frozen=True, eq=False)
+class BenchEvaluation:
+    """All three outcomes are of the same images."""
+
+    run: Run
+    data: str
+    split: str
+    virtual: bool
+    aligned: bool
+    """Whether the raw frames were read with an alignment's camera mapping and exposure."""
+    examples: Tensor
+    simulated: Outcome
+    raw: Outcome
+    calibrated: Outcome | None = None
+    calibration: Calibration | None = None
+
+    def summary(self) -> dict[str, Any]:
+        """Accuracies are fractions."""
+        return {
+            "simulated": self.simulated.accuracy,
+            "raw": self.raw.accuracy,
+            "calibrated": self.calibrated and self.calibrated.accuracy,
+            "images": len(self.raw.labels),
+            **{key: getattr(self, key) for key in ("data", "split", "virtual", "aligned")},
+            **(self.calibration.summary() if self.calibration else {}),
+        }
+
+
+def evaluate_bench(
+    run: RunSource,
+    bench: BenchSource,
+    calibration: RunSource | None = None,
+    *,
+    data: str | None = None,
+    split: str = "test",
+    images: int = IMAGES,
+    keep: str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
+) -> BenchEvaluation:
+    """Score the first `images` of a split in simulation, on the bench, and with a calibration.
+
+    `keep` is a folder for the frames, from which an interrupted evaluation goes on.
+    """
+    run = open_run(run)
+    after = None if calibration is None else open_run(calibration)
+    found = _calibration_for(run, after)
+    dataset = data_for(run, data)
+    with opened(bench, run) as device, kept_in(keep) as folder:
+        raw = on_bench(run, device, dataset, split, images, folder / "raw", progress)
+        calibrated = None
+        if after is not None:
+            same = weights_digest(after) == weights_digest(run)
+            same = same and found is not None and found.findings == device.findings
+            place = folder / ("raw" if same else "calibrated")
+            calibrated = on_bench(after, device, dataset, split, images, place, progress)
+    shown = getattr(dataset, split).batch(slice(len(raw.examples)))[0]
+    ideal = simulated(run, dataset, split, len(raw.labels))
+    aligned = bool(device.findings.errors)
+    return BenchEvaluation(
+        run, dataset.name, split, device.virtual, aligned, shown, ideal, raw, calibrated, found
+    )
+
+
+@torch.no_grad()
+def on_bench(
+    run: Run,
+    bench: Bench,
+    dataset: Dataset,
+    split: str,
+    images: int,
+    folder: Any,
+    progress: Progress | None = None,
+) -> Outcome:
+    frames = Frames(Session(run, bench), folder, dataset, split, images, progress)
+    network, calibration, rows, examples = run.network(), calibration_of(run), [], None
+    for light, _, labels in frames.batches():
+        scores, features = read_out(network, light)
+        rows.append((calibration.mapped(scores, features) if calibration else scores, labels))
+        examples = light.intensity[:EXAMPLES, 0] if examples is None else examples
+    assert examples is not None
+    scores, labels = map(torch.cat, zip(*rows, strict=True))
+    return Outcome(scores, labels, examples)
+
+
+@torch.no_grad()
+def simulated(run: Run, dataset: Dataset, split: str, images: int) -> Outcome:
+    model, part = Model(run), getattr(dataset, split)
+    index = torch.arange(min(images, len(part)))
+    scores = torch.cat([model.network(part.batch(each)[0]) for each in index.split(model.batch)])
+    light, grid = model.light(model.pictures(part.batch(index[:EXAMPLES])[0]), model.masks(), {})
+    examples = model.camera_map({}).on_pixels(light, grid, model.read_grid)
+    return Outcome(scores, part.labels[index], examples)
+
+
+def _calibration_for(run: Run, calibrated: Run | None) -> Calibration | None:
+    if calibration_of(run) is not None:
+        raise FourfError(
+            f"{run.folder} is a calibration; name the run that it came from, and give this one "
+            "as --calibration"
+        )
+    if calibrated is None:
+        return None
+    found = calibration_of(calibrated)
+    if found is None or found.source != weights_digest(run):
+        raise FourfError(
+            f"{calibrated.folder} is not a calibration of {run.folder}; make one with "
+            "`fourf lab calibrate`"
+        )
+    return found

@@ -1,0 +1,93 @@
+"""Errors in physical units, and the accuracy that each would cost if it were the only one."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from fourf.data import Split
+from fourf.lab.camera_map import CAMERA
+from fourf.lab.model import Errors, Model
+from fourf.nn import Measurement
+from fourf.nn.errors import SHIFTS, show_error
+from fourf.tasks import task_for
+
+SCREENING_IMAGES, IMAGES, FINALISTS = 48, 500, 4
+
+
+@dataclass(frozen=True)
+class Fault:
+    element: str
+    error: str
+    size: float
+    """In SI units. For a shift it is the distance, and for an aberration the waves rms."""
+    text: str
+    cost: float | None = None
+    """The accuracy that it takes from the design. Only the costliest few are scored."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.element}.{self.error}"
+
+
+def listed_faults(errors: Errors) -> list[Fault]:
+    return [_fault(name, own) for name, own in _grouped(errors).items()]
+
+
+def ranked_faults(model: Model, errors: Errors, validation: Split) -> list[Fault]:
+    """The costliest first. All are screened by their loss on a few images."""
+    groups = _grouped(errors)
+    model.network.stages.train()  # small errors then get no kernels of their own
+    try:
+        losses = {
+            n: _figures(model, own, validation, SCREENING_IMAGES) for n, own in groups.items()
+        }
+        names = sorted(groups, key=lambda name: -losses[name]["loss"])
+        designed = _figures(model, {}, validation, IMAGES)["accuracy"]
+        costs = {
+            name: designed - _figures(model, groups[name], validation, IMAGES)["accuracy"]
+            for name in names[:FINALISTS]
+        }
+    finally:
+        model.network.stages.eval()
+    names.sort(key=lambda name: -costs.get(name, -math.inf))
+    return [replace(_fault(name, groups[name]), cost=costs.get(name)) for name in names]
+
+
+def _grouped(errors: Errors) -> dict[str, dict[str, Any]]:
+    groups: dict[str, dict[str, Any]] = {}
+    for name, size in errors.items():
+        groups.setdefault(name[:-2] if name.endswith(SHIFTS) else name, {})[name] = size
+    return groups
+
+
+def _fault(name: str, own: Errors) -> Fault:
+    element, kind = name.rsplit(".", 1)
+    sizes = np.ravel(list(own.values()))
+    size = float(sizes[0] if len(sizes) == 1 else np.linalg.norm(sizes))
+    text = show_error(kind, size)
+    if kind == "shift":
+        text = ", ".join(f"{key[-1]} {show_error(kind, value)}" for key, value in own.items())
+    return Fault(element, kind, size, text)
+
+
+@torch.no_grad()
+def _figures(model: Model, errors: Errors, split: Split, count: int) -> dict[str, float]:
+    """The task's figures, read by one who takes the camera to be as designed."""
+    task, network, rows = task_for(model.run.design.task), model.network, []
+    camera = model.camera_map(errors)
+    for index in torch.arange(min(count, len(split))).split(model.batch):
+        images, labels = split.batch(index)
+        if any(name.startswith(CAMERA) for name in errors):
+            frames = []
+            for frame in range(model.frames):
+                intensity, grid = model.light(model.pictures(images), model.masks(frame), errors)
+                frames.append(camera.on_pixels(camera.recorded(intensity), grid, model.read_grid))
+            scores = network.readout(model.illumination(torch.stack(frames, 1)))
+        else:
+            with model.perturbed(errors):
+                scores = network(images)
+        rows.append(task.metrics(Measurement(scores, torch.zeros_like(scores)), labels))
+    return {name: torch.cat([row[name] for row in rows]).mean().item() for name in rows[0]}
