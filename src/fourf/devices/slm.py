@@ -54,6 +54,22 @@ class Slm(Modulator):
             (phase.detach() * (len(nearest) / (2 * math.pi))).floor().long() % len(nearest)
         ]
 
+    def level_phases(self) -> Tensor:
+        """The phase of each level, in float64."""
+        return _curve(self)[0]
+
+    def level_ranges(self) -> tuple[Tensor, Tensor]:
+        """The lowest and the highest phase for which each level is chosen, less its own."""
+        nearest = _nearest_levels(self, torch.device("cpu"))
+        width = 2 * math.pi / len(nearest)
+        starts = torch.arange(len(nearest), dtype=torch.float64) * width
+        apart = torch.remainder(starts - self.level_phases()[nearest] + math.pi, 2 * math.pi)
+        unused = torch.zeros(self.levels, dtype=torch.float64)
+        return (
+            unused.scatter_reduce(0, nearest, apart - math.pi, "amin", include_self=False),
+            unused.scatter_reduce(0, nearest, apart - math.pi + width, "amax", include_self=False),
+        )
+
     def show(self, pattern: Tensor, showing: Showing) -> Tensor:
         levels = self.grey_levels(pattern)
         phases, amplitudes = sent(_curve(self), pattern)
