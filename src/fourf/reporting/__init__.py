@@ -1,1 +1,1 @@
-"""Figures."""
+"""Figures, and the pages that hold them."""
