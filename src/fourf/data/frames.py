@@ -45,9 +45,14 @@ def read_frame(path: str | os.PathLike[str], bits: int | None = None) -> Frame:
     Counts that were moved to the top of 16 bits are moved back. Without the camera's `bits`,
     they are told from the unused low bits, or from a highest value of 1,023, 4,095 or 16,383.
     """
+    return as_frame(_load(Path(path)), bits, path)
+
+
+def as_frame(values: np.ndarray, bits: int | None, path: object) -> Frame:
+    """The same for an array. Messages call it by `path`."""
     if bits is not None and not 1 <= bits <= 16:
         raise FourfError(f"a camera of {bits} bits is refused: give 1 to 16")
-    values = _grey(_load(Path(path)), path)
+    values = _grey(values, path)
     if values.dtype.kind not in "uif" or not np.isfinite(values).all():
         raise FourfError(f"frame {path} holds values that are not finite counts; save it again")
     if values.min() < 0 or values.max() >= 2**16:

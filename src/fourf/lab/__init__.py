@@ -1,1 +1,1 @@
-"""From a trained design to a working bench: measurement, alignment and calibration."""
+"""The bench: aligning it, capturing from it, calibrating for it, and fits to measurements."""

@@ -134,7 +134,7 @@ class Model:
 
     @torch.no_grad()
     def exposure(self, camera: Camera, images: Tensor, errors: Errors) -> float:
-        """Seconds that give the design's counts or, if it names no camera, nearly fill the range."""
+        """Seconds that give the design's counts or, if it names no camera, just enough."""
         readout = self.network.readout
         if readout.settings.camera is not None:
             full = readout.saturating_intensity(self.wavelength)

@@ -1,6 +1,6 @@
 """A running readout of one part's offset, for turning its knobs."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import dataclass
 
 from fourf.exceptions import FourfError, suggestion
@@ -28,7 +28,7 @@ class Reading:
     """Whether the frames fit. If not, the part has moved too far at once, or another has moved."""
 
 
-def watch(run: RunSource, bench: BenchSource, part: str) -> Iterator[Reading]:
+def watch(run: RunSource, bench: BenchSource, part: str) -> Generator[Reading, None, None]:
     """Readings without end for `part`, a mask or ``"camera"``, of a bench that has been aligned.
 
     Each one that is locked replaces that part's findings, which are saved at the end.
@@ -57,6 +57,7 @@ def watch(run: RunSource, bench: BenchSource, part: str) -> Iterator[Reading]:
                 if locked := fit.misfit < WORST_MISFIT:
                     device.findings = found.model_copy(update={"errors": errors})
                 peak = max(record.signals.max().item() for record in records)
-                yield Reading(*(fit.errors[name] for name in names), peak, locked)  # type: ignore[call-arg]
+                down, across, angle = (fit.errors[name] for name in names)
+                yield Reading(down, across, angle, peak, locked)
         finally:
             save_findings(device)

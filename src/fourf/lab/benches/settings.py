@@ -9,9 +9,9 @@ from fourf import units
 from fourf.devices import AnyModulator, Camera
 from fourf.exceptions import FourfError
 from fourf.lab.findings import Findings
-from fourf.settings import Count, Number, Settings, si_value
+from fourf.runs import Run
+from fourf.settings import Number, Settings, si_value
 
-FORMAT = 1
 LONGEST_WAIT = 7 * 24 * 3600
 Wait = Annotated[
     float,
@@ -35,8 +35,6 @@ class Driven(Settings):
 class CameraSettings(Driven):
     camera: Camera | None = None
     """By default the design's."""
-    averaging: Count = 1
-    """Exposures to a frame."""
 
 
 class DisplaySettings(Driven):
@@ -56,6 +54,11 @@ class BenchSettings(Settings):
     cameras: dict[Literal["main", "fourier"], CameraSettings] = Field(default_factory=dict)
     displays: dict[str, DisplaySettings] = Field(default_factory=dict)
     findings: Findings = Findings()
+
+    def camera(self, name: str, run: Run) -> Camera | None:
+        """The figures that the file or else the design gives for a camera."""
+        given = self.cameras.get(name, CameraSettings()).camera
+        return given or (run.design.readout.camera if name == "main" else None)
 
     @pydantic.model_validator(mode="after")
     def _refuse_keys_of_another_kind(self) -> Self:

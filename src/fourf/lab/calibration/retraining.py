@@ -46,7 +46,7 @@ def prepare(twin: Model) -> None:
 
 
 def recipe(twin: Model, errors: Errors, dataset: Dataset, steps: int, in_the_loop: bool) -> Design:
-    """The run's design with a short training, which is to lose no more light than the bench does."""
+    """The run's design with a short training, which may lose as much light as the bench."""
     design, training = twin.run.design, twin.run.design.training
     batch, rate = (LOOP_BATCH, LOOP_RATE) if in_the_loop else (training.batch, TWIN_RATE)
     floor = design.task.efficiency_floor
@@ -113,7 +113,7 @@ class _OnSlms(Trainer):
         super().__init__(twin.network, design)
         self.phases = _free_phases(twin)
 
-    def step(self, step: int, images: Tensor, labels: Tensor) -> float:
+    def step(self, step: int, images: Tensor, labels: Tensor) -> Tensor:
         loss = super().step(step, images, labels)
         for phase in self.phases:
             phase.data.clamp_(EDGE, 2 * math.pi - EDGE)
@@ -127,8 +127,9 @@ class _BenchInTheLoop(_OnSlms):
         self.exposure = session.twin.exposure(session.camera, images, findings.errors)
         super().__init__(session.twin, design)
         self.session, self.findings = session, findings
+        self._at_once = design.training.batch  # the measured light is that of the whole batch
 
-    def step(self, step: int, images: Tensor, labels: Tensor) -> float:
+    def step(self, step: int, images: Tensor, labels: Tensor) -> Tensor:
         session, twin = self.session, self.session.twin
         takes = (
             Take(twin.pictures(images), twin.masks(frame), self.exposure)

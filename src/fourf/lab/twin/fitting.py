@@ -40,7 +40,7 @@ class Record:
 class Fit:
     errors: dict[str, Any]
     misfit: float
-    """What is left between the twin's frames and the bench's, over the bench's, as amplitudes rms."""
+    """The rms difference of the twin's and the bench's amplitudes, over their mean."""
 
 
 def fit_errors(

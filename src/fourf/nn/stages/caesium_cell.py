@@ -120,6 +120,11 @@ class CaesiumCell(Nonlinearity[CaesiumCellSettings]):
         return steps[:-1], end
 
     @property
+    def span(self) -> float:
+        depth = self.settings.optical_depth or computed_depth(self.settings)
+        return max(depth / self.settings.slices, 1) if self.settings.law == "thick" else 1.0
+
+    @property
     def bends(self) -> float:
         line = vapour.LINES[self.settings.line]
         return self.in_watts(self.settings.saturation or Brightness(line.saturation))

@@ -1,0 +1,91 @@
+"""The results of the `fourf lab` commands, as text."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from typer import echo
+
+from fourf import units
+from fourf.cli.show import percent, table
+
+if TYPE_CHECKING:
+    from fourf.lab.alignment.live import Reading
+    from fourf.lab.alignment.procedure import Alignment
+    from fourf.lab.capture import Capture
+
+
+def step(name: str) -> None:
+    echo(f"{name} …", err=True)
+
+
+def alignment(found: "Alignment") -> None:
+    table([("part", "error", "size"), *((f.element, f.error, f.text) for f in found.offsets)])
+    for name, phases in found.phase_curves.items():
+        echo(f"{name}: its phase reaches {phases[-1]:.2f} rad at the last grey level")
+    if found.orientation:
+        mirrored = "mirrored, and " if found.orientation >= 4 else ""
+        echo(f"The camera's frames are {mirrored}turned by {found.orientation % 4 * 90}°.")
+    echo(
+        f"Exposure {units.duration.show(found.exposure)}. {found.frames} frames, with a misfit of "
+        f"{percent(found.misfit)}{_virtual(found.virtual)}. The findings are in the bench file."
+    )
+
+
+def readings(live: "Iterable[Reading]", as_json: bool) -> None:
+    """A line for each, until Ctrl-C."""
+    for each in live:
+        line = (
+            f"y {1e6 * each.shift_y:+8.1f} µm   x {1e6 * each.shift_x:+8.1f} µm   "
+            f"rotation {math.degrees(each.rotation):+6.2f}°   peak {100 * each.peak:3.0f} %"
+            f"{'' if each.locked else '   lost: turn back, or align again'}"
+        )
+        echo(json.dumps(dataclasses.asdict(each)) if as_json else line)
+
+
+def capture(done: "Capture") -> None:
+    echo(
+        f"{done.folder} holds {done.images} {done.split} images, exposed for "
+        f"{units.duration.show(done.exposure)}. {done.grabbed} frames were taken now."
+    )
+    echo(
+        f"{done.saturated_pixels} pixels are saturated, in {done.saturated_frames} frames. "
+        f"{done.stale} stale frames were taken again."
+    )
+
+
+def calibration(found: dict[str, Any]) -> None:
+    echo(f"Calibrated by {found['method']}, with {found['frames']} frames.")
+    rows = [
+        (each["element"], each["error"], each["text"], f"{100 * each['cost']:.1f} points")
+        for each in found["faults"]
+        if each["cost"] is not None
+    ]
+    if rows:
+        table([("part", "fault", "size", "costs alone"), *rows])
+
+
+def evaluation(found: dict[str, Any]) -> None:
+    if "method" in found:
+        calibration(found)
+        echo()
+    echo(f"{found['data']}, {found['images']} {found['split']} images{_virtual(found['virtual'])}:")
+    names = (name for name in ("simulated", "raw", "calibrated") if found[name] is not None)
+    table([(name, f"{100 * found[name]:.2f} %") for name in names])
+
+
+def rehearsal(found: dict[str, Any]) -> None:
+    evaluation(found)
+    if found["hidden_faults"]:
+        worst = found["hidden_faults"][0]
+        echo(
+            f"\nThe costliest hidden fault was the {worst.error} of {worst.element}: {worst.text}."
+        )
+    if found["shift_error"] is not None:
+        echo(f"The masks' shifts were found to {found['shift_error']:.2f} pixel or better.")
+
+
+def _virtual(virtual: bool) -> str:
+    return " (on a virtual bench)" if virtual else ""

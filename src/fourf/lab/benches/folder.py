@@ -1,0 +1,123 @@
+"""A bench that is a folder: we write patterns into it, and the user's own software the frames."""
+
+import hashlib
+import io
+import json
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from PIL import Image
+
+from fourf.data.frames import SUFFIXES, Frame, read_frame
+from fourf.devices import Camera, Modulator
+from fourf.exceptions import FourfError
+from fourf.lab.benches.bench import MAIN, BatchBench, Take
+from fourf.lab.benches.panels import Panels
+from fourf.lab.benches.settings import BenchSettings
+from fourf.runs import Run, RunSource, open_run
+from fourf.runs.files import write_atomically
+
+FORMAT = 1
+PATTERNS, REQUESTS, FRAMES, DONE = "patterns", "requests", "frames", "done"
+TIMEOUT, POLL = 600.0, 0.02
+WRITING = 2.0
+"""Seconds for which a frame that cannot be read is taken to be still on its way."""
+
+
+class FolderBench(BatchBench):
+    """Each file in ``requests`` asks for the frame of the same name in ``frames``.
+
+    A request moves to ``done`` once its frame has been used. One that a stopped command left
+    behind is not made again, so a frame that came too late is not lost.
+    """
+
+    def __init__(
+        self,
+        run: RunSource,
+        folder: str | Path,
+        cameras: Mapping[str, Camera],
+        devices: Mapping[str, Modulator | None] | None = None,
+        settle: float = 0.1,
+        timeout: float = TIMEOUT,
+    ) -> None:
+        self.panels = Panels(open_run(run), devices or {})
+        super().__init__(cameras, self.panels.devices, settle)
+        self.folder, self.timeout = Path(folder), timeout
+        for name in (PATTERNS, REQUESTS, FRAMES, DONE):
+            (self.folder / name).mkdir(parents=True, exist_ok=True)
+        self._left: dict[bytes, list[str]] = {}
+        for path in sorted((self.folder / REQUESTS).glob("*.json")):
+            self._left.setdefault(path.read_bytes(), []).append(path.stem)
+        names = (
+            p.stem for part in (REQUESTS, FRAMES, DONE) for p in (self.folder / part).iterdir()
+        )
+        self._serial = max((int(name) for name in names if name.isdecimal()), default=0)
+
+    @classmethod
+    def described(cls, settings: BenchSettings, run: Run, beside: Path) -> Self:
+        cameras = {}
+        for name in {MAIN, *settings.cameras}:
+            camera = settings.camera(name, run)
+            if camera is None:
+                raise FourfError(f'name the camera, like [cameras.{name}] camera = "cs165mu"')
+            cameras[name] = camera
+        devices = {name: each.device for name, each in settings.displays.items()}
+        timeout = TIMEOUT if settings.timeout is None else settings.timeout
+        return cls(run, beside / settings.folder, cameras, devices, settings.settle, timeout)
+
+    def frames(self, take: Take) -> Iterator[Frame]:
+        masks = {name: self._saved(each) for name, each in self.panels.masks(take.masks).items()}
+        names = [
+            self._requested(take, {self.panels.input: self._saved(self.panels.picture(p)), **masks})
+            for p in take.pictures
+        ]
+        for done, name in enumerate(names):
+            yield self._awaited(name, self.cameras[take.camera].bits, len(names) - done)
+            request = self.folder / REQUESTS / f"{name}.json"
+            request.replace(self.folder / DONE / request.name)
+
+    def _saved(self, image: np.ndarray) -> str:
+        """A pattern is named after its content, so a mask that stays is written once."""
+        digest = hashlib.sha256(image.tobytes() + repr(image.shape).encode()).hexdigest()
+        path = self.folder / PATTERNS / f"{digest[:20]}.png"
+        if not path.is_file():
+            Image.fromarray(image).save(content := io.BytesIO(), "PNG", compress_level=1)
+            write_atomically(path, content.getvalue())
+        return f"{PATTERNS}/{path.name}"
+
+    def _requested(self, take: Take, patterns: dict[str, str]) -> str:
+        request = {
+            "format": FORMAT,
+            "patterns": patterns,
+            "settle_s": self.settle,
+            "camera": take.camera,
+            "exposure_s": float(f"{take.exposure:.4g}"),
+        }
+        content = json.dumps(request, indent=2).encode()
+        if earlier := self._left.get(content):
+            return earlier.pop(0)
+        self._serial += 1
+        write_atomically(self.folder / REQUESTS / f"{self._serial:07}.json", content)
+        return f"{self._serial:07}"
+
+    def _awaited(self, name: str, bits: int, outstanding: int) -> Frame:
+        stem, began = self.folder / FRAMES / name, time.monotonic()
+        paths = [stem.with_suffix(case) for each in SUFFIXES for case in (each, each.upper())]
+        while not (path := next(filter(Path.is_file, paths), None)):
+            if time.monotonic() - began >= self.timeout:
+                raise TimeoutError(
+                    f"{stem} has not come, and is the first of {outstanding} frames that "
+                    f"{self.folder / REQUESTS} asks for"
+                )
+            time.sleep(POLL)
+        began = time.monotonic()
+        while True:
+            try:
+                return read_frame(path, bits)
+            except FourfError:
+                if time.monotonic() - began > WRITING:
+                    raise
+                time.sleep(POLL)

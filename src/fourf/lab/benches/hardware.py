@@ -1,0 +1,169 @@
+"""A bench of real devices, driven through slmsuite."""
+
+import contextlib
+import importlib
+import importlib.util
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+from torch import Tensor
+
+from fourf import units
+from fourf.data.frames import Frame, as_frame
+from fourf.devices import Camera, Modulator, Slm
+from fourf.exceptions import FourfError
+from fourf.lab.benches.bench import MAIN, Bench
+from fourf.lab.benches.panels import Panels
+from fourf.lab.benches.settings import BenchSettings, Driven
+from fourf.lab.model import Masks
+from fourf.runs import Run, RunSource, open_run
+
+TIMEOUT = 5.0
+EXPOSURE_SLACK = 0.1
+"""A camera rounds its exposure to its clock, and may miss by this share."""
+
+
+class SlmsuiteBench(Bench):
+    """`displays` and `cameras` are slmsuite's SLM and Camera objects, by name.
+
+    `devices` and `figures` describe them where the design does not, or not rightly.
+    """
+
+    def __init__(
+        self,
+        run: RunSource,
+        displays: Mapping[str, Any],
+        cameras: Mapping[str, Any],
+        devices: Mapping[str, Modulator | None] | None = None,
+        figures: Mapping[str, Camera | None] | None = None,
+        settle: float = 0.1,
+        timeout: float = TIMEOUT,
+    ) -> None:
+        run = open_run(run)
+        self.panels = Panels(run, {**dict.fromkeys(displays), **(devices or {})})
+        for name in (*self.panels.settings, MAIN):
+            if name not in (cameras if name == MAIN else displays):
+                table = "cameras" if name == MAIN else "displays"
+                raise FourfError(f'nothing drives {name}; add [{table}."{name}"] with its driver')
+        for name, display in displays.items():
+            self._fit(name, display)
+        known = {MAIN: run.design.readout.camera, **(figures or {})}
+        described = {name: _figures(name, each, known.get(name)) for name, each in cameras.items()}
+        super().__init__(described, self.panels.devices, settle)
+        self.displays, self.drivers, self.timeout = displays, cameras, timeout
+        self._masks: Masks | None = None
+
+    @classmethod
+    def described(cls, settings: BenchSettings, run: Run) -> Self:
+        if importlib.util.find_spec("slmsuite") is None:
+            raise FourfError("real devices need slmsuite; pip install 'fourf[hardware]'")
+        with contextlib.ExitStack() as stack:  # whatever fails, no device is left open
+            displays = {n: _driver(n, "slms", d, stack) for n, d in settings.displays.items()}
+            cameras = {n: _driver(n, "cameras", c, stack) for n, c in settings.cameras.items()}
+            bench = cls(
+                run,
+                displays,
+                cameras,
+                {name: each.device for name, each in settings.displays.items()},
+                {name: settings.camera(name, run) for name in settings.cameras},
+                settings.settle,
+                TIMEOUT if settings.timeout is None else settings.timeout,
+            )
+            stack.pop_all()
+        return bench
+
+    def show(self, picture: Tensor, masks: Masks) -> None:
+        images = {} if masks is self._masks else self.panels.masks(masks)
+        self._masks = None
+        for name, image in {**images, self.panels.input: self.panels.picture(picture)}.items():
+            # Only integers of the SLM's own type pass unchanged. Booleans and floats are taken
+            # for phases, and change sign.
+            with _blaming(name):
+                self.displays[name].set_phase(image.astype(self.displays[name].dtype))
+        self._masks = masks
+
+    def grab(self, exposure: float, camera: str = MAIN) -> Frame:
+        driver, name = self.drivers[camera], f"the {camera} camera"
+        with _blaming(name):
+            given = driver.set_exposure(exposure)
+        if abs(given / exposure - 1) > EXPOSURE_SLACK:
+            asked, got = map(units.duration.show, (exposure, given))
+            way_out = "dim the beam" if given > exposure else "brighten the beam"
+            raise FourfError(f"{name} exposes for {got} where {asked} is needed; {way_out}")
+        with _blaming(name):
+            driver.flush(self.timeout)  # its buffer holds frames of the pattern before
+            # One at a time: slmsuite's own averaging gives the sum.
+            count = driver.averaging or 1
+            images = [driver.get_image(self.timeout, hdr=False, averaging=1) for _ in range(count)]
+        frames = [as_frame(image, self.cameras[camera].bits, f"from {name}") for image in images]
+        mean = np.mean([frame.counts for frame in frames], 0, dtype=np.float32)
+        return frames[0] if count == 1 else Frame(mean, frames[0].bits)
+
+    def close(self) -> None:
+        with contextlib.ExitStack() as stack:
+            for driver in (*self.displays.values(), *self.drivers.values()):
+                stack.callback(driver.close)
+
+    def _fit(self, name: str, display: Any) -> None:
+        """Draw for the display's own panel. Its shape is (height, width), unlike its resolution."""
+        device, shape = self.panels.drawn_as[name], tuple(map(int, display.shape))
+        changes: dict[str, Any] = {"pixels": shape}
+        if name not in self.panels.devices and self.panels.settings[name].device is None:
+            changes |= {"pitch": float(display.pitch_um[0]) / 1e6, "levels": display.bitresolution}
+        elif device.pixels not in (None, shape):
+            raise FourfError(
+                f"{name}: the display is {shape[1]} wide and {shape[0]} high, but the device is "
+                f"{device.pixels[1]} by {device.pixels[0]}; a driver takes (width, height)"
+            )
+        device = device.model_copy(update=changes)
+        if max(device.levels if isinstance(device, Slm) else 2, 256) != display.bitresolution:
+            raise FourfError(
+                f"{name}: the driver has {display.bitdepth} bits, which the device's images do "
+                "not; give it 8, or the device as many levels"
+            )
+        self.panels.draw_as(name, device)
+
+
+def _figures(name: str, driver: Any, known: Camera | None) -> Camera:
+    """What the driver knows of its camera wins, as it includes any window and binning."""
+    own = {"pixels": tuple(map(int, driver.shape)), "bits": int(driver.bitdepth)}
+    if driver.pitch_um is None and known is None:
+        raise FourfError(f'the {name} camera has no pitch; name it, like camera = "cs165mu"')
+    if driver.pitch_um is not None:
+        own["pitch"] = float(driver.pitch_um[0]) / 1e6
+    return Camera.read(own) if known is None else known.model_copy(update=own)
+
+
+def _driver(name: str, package: str, settings: Driven, stack: contextlib.ExitStack) -> Any:
+    """Only slmsuite's own classes for local devices can be named in a file."""
+    module, _, title = (settings.driver or "").partition(".")
+    base = "slm.SLM" if package == "slms" else "camera.Camera"
+    kind = None
+    if module.isalnum() and module != "remote":
+        with _blaming(name), contextlib.suppress(ModuleNotFoundError):
+            kind = _named(package, module, title)
+    if not (isinstance(kind, type) and issubclass(kind, _named(package, *base.split(".")))):
+        example = "screenmirrored.ScreenMirrored" if package == "slms" else "thorlabs.ThorCam"
+        raise FourfError(
+            f"{name}: {settings.driver!r} is no driver in slmsuite.hardware.{package}; "
+            f'write it like driver = "{example}"'
+        )
+    with _blaming(name):
+        driver = kind(**settings.options)
+    stack.callback(driver.close)
+    return driver
+
+
+def _named(package: str, module: str, title: str) -> Any:
+    return getattr(importlib.import_module(f"slmsuite.hardware.{package}.{module}"), title, None)
+
+
+@contextlib.contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # each maker's library has errors of its own
+        raise FourfError(
+            f"{name} failed ({type(error).__name__}: {error}); check it, and run the command again"
+        ) from error
