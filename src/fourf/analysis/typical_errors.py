@@ -9,6 +9,10 @@ from fourf.nn.stages.fourier_plane import FourierPlane
 SIZES = {
     "scale": (0.02, 0.5),
     "phase_depth": (0.1, 0.9),
+    "aberration": (0.1, 0.9),
+    "crosstalk": (0.1, 0.9),
+    "unmodulated": (0.01, 0.5),
+    "falloff": (0.4, 0.9),
     "optical_depth": (0.2, 0.9),
     "power": (0.3, 0.9),
     "noise": (0.02, 10.0),

@@ -27,6 +27,9 @@ class Showing:
     """Samples of the light along one pixel of the pattern."""
     depth: Tensor | float | None = None
     """The phase that results over the phase that was meant, if the two differ."""
+    crosstalk: Tensor | None = None
+    unmodulated: Tensor | None = None
+    """Errors, which add to an SLM's own figures."""
 
 
 class Modulator(Part):

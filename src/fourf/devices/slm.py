@@ -76,15 +76,20 @@ class Slm(Modulator):
         phase = straight_through(pattern, phases.take(levels))
         if showing.depth is not None:
             phase = phase * showing.depth
-        samples = showing.samples if self.crosstalk else 1
-        values = _blurred(phase, self.crosstalk * self.pitch / showing.pitch, samples)
+        crosstalk = _with_error(self.crosstalk, showing.crosstalk)
+        samples = showing.samples if crosstalk else 1
+        values = _blurred(phase, crosstalk * self.pitch / showing.pitch, samples)
         if self.amplitudes is not None:
             amplitude = amplitudes[levels].repeat_interleave(samples, -2)
             values = values * amplitude.repeat_interleave(samples, -1)
-        if direct := math.sqrt(self.unmodulated):
+        if direct := _with_error(self.unmodulated, showing.unmodulated) ** 0.5:
             # The front face reflects it, and with the mirror makes an étalon, which loses nothing.
             values = (values + direct) / (values * direct + 1)
         return values * math.sqrt(self.reflectivity)
+
+
+def _with_error(figure: float, error: Tensor | None) -> Tensor | float:
+    return figure if error is None else (figure + error if figure + error > 0 else 0.0)
 
 
 @cached
@@ -111,7 +116,7 @@ def _nearest_levels(slm: Slm, device: torch.device) -> Tensor:
     return usable[order[(place - 1) % len(order)]].to(device)
 
 
-def _blurred(phase: Tensor, width: float, samples: int) -> Tensor:
+def _blurred(phase: Tensor, width: Tensor | float, samples: int) -> Tensor:
     """exp(iφ) for a phase blurred across pixel edges, averaged over each sample.
 
     The blur acts on the phase as displayed, so a wrap from 2π to 0 sweeps through every phase.
@@ -119,7 +124,8 @@ def _blurred(phase: Tensor, width: float, samples: int) -> Tensor:
     if width == 0:
         return phasor(phase)
     nodes, weights = np.polynomial.legendre.leggauss(3 if samples == 1 else 2)
-    stencils, reach = sent(_stencils(width, samples, tuple(nodes)), phase), math.ceil(3 * width)
+    reach = math.ceil(3 * (width.item() if isinstance(width, Tensor) else width))
+    stencils = sent(_stencils(width, reach, samples, tuple(nodes)), phase)
     planes = phase.reshape(-1, 1, *phase.shape[-2:])
     neighbours = functional.unfold(functional.pad(planes, [reach] * 4, "replicate"), 2 * reach + 1)
     at_nodes = (stencils @ neighbours).reshape(len(planes), len(nodes) ** 2, -1)
@@ -158,10 +164,9 @@ class _MeanPhasor(torch.autograd.Function):
 
 
 @cached
-def _stencils(width: float, samples: int, nodes: tuple[float, ...]) -> Tensor:
+def _stencils(width: Tensor | float, reach: int, samples: int, nodes: tuple[float, ...]) -> Tensor:
     """The share of each nearby pixel in the phase at each Gauss node of each sample of a pixel."""
     places = (torch.arange(samples) + (1 + torch.tensor(nodes).double()[:, None]) / 2) / samples
-    reach = math.ceil(3 * width)
     shares = torch.special.ndtr(
         (torch.arange(-reach, reach + 2) - places[..., None]) / width
     ).diff()

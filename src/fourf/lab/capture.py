@@ -15,7 +15,7 @@ from torch import Tensor
 
 from fourf.analysis.evaluation import SPLITS, data_for, level_images
 from fourf.data import Dataset
-from fourf.data.frames import Frame, read_frame
+from fourf.data.frames import read_frame
 from fourf.exceptions import FourfError, suggestion
 from fourf.lab.benches.bench import Take
 from fourf.lab.benches.file import BenchSource, opened
@@ -145,10 +145,10 @@ class Frames:
     def _complete(self, progress: Progress) -> None:
         session, total = self.session, self.count * self.session.twin.frames
         if not (self.folder / DARK).is_file():
-            session.refuse_lag(self._take([0], 0))
-            assert session.dark is not None
-            _write(self.folder / DARK, Frame(session.dark.numpy(), 1))
+            _write(self.folder / DARK, session.take_dark(self._take([0], 0)).numpy())
         session.dark = torch.from_numpy(read_frame(self.folder / DARK, 16).signal)
+        if not self._path(0, 0).is_file():
+            session.refuse_lag(self._take([0], 0))
         missing = [
             [n for n in range(self.count) if not self._path(n, frame).is_file()]
             for frame in range(session.twin.frames)
@@ -158,7 +158,7 @@ class Frames:
             for first in range(0, len(images), IMAGES_AT_ONCE):
                 part = images[first : first + IMAGES_AT_ONCE]
                 for image, each in zip(part, session.frames(self._take(part, frame)), strict=True):
-                    _write(self._path(image, frame), each)
+                    _write(self._path(image, frame), each.signal)
                     progress(done := done + 1, total)
 
 
@@ -193,9 +193,9 @@ def _begun(folder: Path, now: Conditions) -> Conditions:
     return then
 
 
-def _write(path: Path, frame: Frame) -> None:
+def _write(path: Path, signal: np.ndarray) -> None:
     """As 16 bits, in which 65,535 is the camera's highest count."""
     content = io.BytesIO()
-    counts = (frame.signal * (2**16 - 1)).round().astype(np.uint16)
+    counts = (signal * (2**16 - 1)).round().astype(np.uint16)
     Image.fromarray(counts).save(content, "PNG", compress_level=1)
     write_atomically(path, content.getvalue())

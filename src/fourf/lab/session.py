@@ -22,6 +22,8 @@ DARK_FRAMES, CHECK_FRAMES = 4, 3
 BLINK = 1e-3
 """An input of phase cannot go dark, so its dark frames get this share of the exposure."""
 ATTEMPTS = 3
+QUIET = 8
+"""Counts. A frame that spans no more may have no noise that shows."""
 TWIN_SLICES = 2
 LAG_LIMIT = 0.4
 """Two frames of one picture may differ by this share of what two pictures' frames do."""
@@ -76,11 +78,12 @@ class Session:
         signals = (torch.from_numpy(frame.signal) - self.dark for frame in frames)
         return torch.cat([functional.avg_pool2d(each[None], self.binning) for each in signals])
 
-    def take_dark(self, like: Take) -> None:
+    def take_dark(self, like: Take) -> Tensor:
         lit = self.twin.network.encoder.settings.encoding == "phase"
         black = torch.zeros(DARK_FRAMES, *like.pictures.shape[1:])
         take = Take(black, like.masks, like.exposure * (BLINK if lit else 1))
         self.dark = torch.from_numpy(np.mean([frame.signal for frame in self.frames(take)], 0))
+        return self.dark
 
     def refuse_lag(self, take: Take) -> None:
         """Show one picture, another and the first again. The first and last frames must agree."""
@@ -120,7 +123,7 @@ class Session:
         """Noise makes two frames with light in them differ, even if their pictures hardly do."""
         if self._last is None or torch.equal(picture, self._last[0]):
             return False
-        lit = np.ptp(frame.signal) > 0.2 and frame.saturated < frame.counts.size / 2
+        lit = np.ptp(frame.counts) > QUIET and frame.saturated < frame.counts.size / 2
         return bool(lit) and np.array_equal(frame.counts, self._last[1].counts)
 
 

@@ -47,7 +47,7 @@ class InputSettings(PixelSettings):
 class Beam(Element[Laser]):
     kind = "laser"
     Settings = Laser
-    ERRORS: ClassVar[tuple[str, ...]] = ("wavelength", "power")
+    ERRORS: ClassVar[tuple[str, ...]] = ("wavelength", "power", "falloff")
 
     @property
     def parts(self) -> list[Part]:
@@ -56,6 +56,9 @@ class Beam(Element[Laser]):
     def forward(self, grid: Grid) -> Tensor:
         """The amplitude on the input's grid, in float64."""
         amplitude = self.settings.amplitude(grid)
+        if "falloff" in self.errors:  # a Gaussian, whose middle stays as bright
+            radii = grid.squared_radii() / (max(grid.size) / 2) ** 2
+            amplitude = amplitude * (1 - self.errors["falloff"]) ** (radii / 2)
         return (
             amplitude * (1 + self.errors["power"]).sqrt() if "power" in self.errors else amplitude
         )

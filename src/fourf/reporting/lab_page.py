@@ -94,7 +94,7 @@ def _frames_chart(evaluation: BenchEvaluation, outcomes: dict[str, Outcome]) -> 
     numbers = []
     for column, image in enumerate(images):
         label = evaluation.raw.labels[column]
-        panels[0, column].imshow(image, "gray", vmin=0, vmax=1)
+        panels[0, column].imshow(image.numpy(), "gray", vmin=0, vmax=1)
         for row, (name, outcome) in enumerate(outcomes.items(), 1):
             light, found = outcome.examples[column].numpy(), outcome.scores[column].argmax()
             panels[row, column].imshow(light, "inferno", PowerNorm(0.5, 0, light.max() or 1))

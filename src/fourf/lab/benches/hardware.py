@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import importlib.util
+import sys
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
@@ -58,7 +59,8 @@ class SlmsuiteBench(Bench):
     def described(cls, settings: BenchSettings, run: Run) -> Self:
         if importlib.util.find_spec("slmsuite") is None:
             raise FourfError("real devices need slmsuite; pip install 'fourf[hardware]'")
-        with contextlib.ExitStack() as stack:  # whatever fails, no device is left open
+        # slmsuite logs to the standard output that it first meets, which is kept for results.
+        with contextlib.redirect_stdout(sys.stderr), contextlib.ExitStack() as stack:
             displays = {n: _driver(n, "slms", d, stack) for n, d in settings.displays.items()}
             cameras = {n: _driver(n, "cameras", c, stack) for n, c in settings.cameras.items()}
             bench = cls(
@@ -70,7 +72,7 @@ class SlmsuiteBench(Bench):
                 settings.settle,
                 TIMEOUT if settings.timeout is None else settings.timeout,
             )
-            stack.pop_all()
+            stack.pop_all()  # until here, any failure closes the devices
         return bench
 
     def show(self, picture: Tensor, masks: Masks) -> None:

@@ -1,0 +1,72 @@
+import json
+import math
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import fourf
+from fourf import FourfError
+from fourf.lab.benches.virtual import VirtualBench
+from fourf.nn.element import Pattern
+
+
+def answer(folder, optics):
+    """What a user's own software does, saving 10 bits at the top of 16."""
+    waiting = [
+        path
+        for path in sorted((folder / "requests").iterdir())
+        if not (folder / "frames" / f"{path.stem}.tif").exists()
+    ]
+    for path in waiting:
+        request = json.loads(path.read_text())
+        greys = {
+            name: torch.tensor(np.array(Image.open(folder / file)))
+            for name, file in request["patterns"].items()
+        }
+        picture = greys.pop("input") / 255
+        optics.show(picture, {n: Pattern(None, g * math.pi / 128) for n, g in greys.items()})
+        counts = optics.grab(request["exposure_s"]).counts << 6
+        Image.fromarray(counts).save(folder / "frames" / f"{path.stem}.tif")
+    return len(waiting)
+
+
+def test_frames_that_come_after_the_time_out_are_used_and_not_asked_for_again(
+    diffractive, tmp_path
+):
+    optics, file = VirtualBench(diffractive, 1), tmp_path / "bench.toml"
+    camera = optics.cameras["main"].model_dump(mode="json", exclude_none=True)
+    figures = "\n".join(f"{key} = {json.dumps(value)}" for key, value in camera.items())
+    file.write_text(f'kind = "folder"\ntimeout = 0\n[cameras.main.camera]\n{figures}')
+    answered = []
+    for _ in range(3):
+        with pytest.raises(FourfError, match=r"timed out.*has not come.*run the command again"):
+            fourf.evaluate_bench(diffractive, file, images=6, keep=tmp_path / "kept")
+        answered.append(answer(tmp_path / "exchange", optics))
+    found = fourf.evaluate_bench(diffractive, file, images=6, keep=tmp_path / "kept").raw
+    direct = fourf.evaluate_bench(diffractive, optics, images=6).raw
+    assert answered == [4, 3, 6]
+    assert not list((tmp_path / "exchange" / "requests").iterdir())
+    assert (found.examples - direct.examples).norm() < 0.05 * direct.examples.norm()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('kind = "folder"', "name the camera"),
+        ('kind = "folder"\nseed = 1', "a folder bench has no seed"),
+        ('kind = "folder"\nsettle = 5', "has no unit"),
+        ('kind = "virtual"\nformat = 2', "format"),
+        ('kind = "virtual"\nsed = 2', "did you mean 'seed'"),
+        ('kind="folder"\ncameras.main.camera="cs165mu"\ndisplays.layer1={}', "'layer 1'"),
+        (
+            'kind="folder"\ncameras.main.camera="cs165mu"\ndisplays."layer 1".device="dlp6500"',
+            "a dmd cannot show",
+        ),
+    ],
+)
+def test_a_mistake_in_a_bench_file_is_named(diffractive, tmp_path, text, message):
+    (tmp_path / "bench.toml").write_text(text)
+    with pytest.raises(FourfError, match=rf"bench\.toml: .*{message}"):
+        fourf.open_bench(tmp_path / "bench.toml", diffractive)

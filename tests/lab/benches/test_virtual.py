@@ -1,0 +1,77 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fourf import FourfError
+from fourf.lab.benches.faults import drawn_faults
+from fourf.lab.benches.virtual import VirtualBench
+from fourf.lab.evaluation import evaluate_bench
+from fourf.lab.model import Model
+
+RANGES = {
+    "layer 2.shift_x": (-24e-6, 24e-6),
+    "layer 1.rotation": (-math.radians(0.3), math.radians(0.3)),
+    "free-space 3.gap": (-0.62e-3, 0.62e-3),
+    "layer 1.phase_depth": (-0.15, 0.10),
+    "layer 1.crosstalk": (0.2, 0.4),
+    "layer 2.unmodulated": (0.005, 0.02),
+    "binary-filter.shift_y": (-60e-6, 60e-6),
+    "binary-filter.rotation": (-math.radians(1), math.radians(1)),
+    "binary-filter.scale": (-0.02, 0.02),
+    "binary-filter.aberration": (0.05, 0.15),
+    "caesium-cell.temperature": (-2, 2),
+    "laser.falloff": (0.2, 0.6),
+    "camera.shift_x": (-0.03 * 32 * 13.8e-6, 0.03 * 32 * 13.8e-6),
+    "camera.rotation": (-math.radians(1), math.radians(1)),
+    "camera.distortion": (-0.015, 0.015),
+    "camera.exposure": (-0.3, 0.3),
+    "camera.stray": (0.01, 0.03),
+}
+
+
+@pytest.fixture(scope="module")
+def models(diffractive, convolutional):
+    return [Model.as_built(run, 1) for run in (diffractive, convolutional)]
+
+
+def test_each_fault_fills_its_range(models):
+    draws = [drawn_faults(models[0], n, 1) | drawn_faults(models[1], n, 1) for n in range(100)]
+    for name, (low, high) in RANGES.items():
+        sizes = [np.linalg.norm(e[name]) if "aberration" in name else e[name] for e in draws]
+        assert low <= min(sizes) < low + 0.1 * (high - low), name
+        assert high >= max(sizes) > high - 0.1 * (high - low), name
+
+
+@given(st.integers(0, 99))
+def test_severity_makes_every_fault_larger(models, seed):
+    mild, severe = (drawn_faults(models[0], seed, severity) for severity in (1, 2))
+    assert all(np.linalg.norm(severe[name]) > np.linalg.norm(mild[name]) for name in mild)
+
+
+def test_a_seed_gives_one_bench_and_noise_gives_each_frame_its_own(diffractive, models, images):
+    def grabs(seed):
+        bench = VirtualBench(diffractive, seed)
+        bench.show(models[0].pictures(images)[0], models[0].masks())
+        exposure = models[0].exposure(bench.cameras["main"], images, {})
+        return [bench.grab(exposure).signal for _ in range(2)]
+
+    (first, second), (again, _), (other, _) = grabs(1), grabs(1), grabs(2)
+    assert np.array_equal(first, again)
+    assert 0 < 5 * np.abs(second - first).mean() < np.abs(other - first).mean()
+
+
+def test_a_bench_without_faults_gives_the_simulated_light(diffractive):
+    found = evaluate_bench(diffractive, VirtualBench(diffractive, severity=0), images=60)
+    light, expected = found.raw.examples, found.simulated.examples
+    assert torch.corrcoef(torch.stack([light.flatten(), expected.flatten()]))[0, 1] > 0.99
+    assert light.sum() / expected.sum() == pytest.approx(1, abs=0.15)
+    assert found.raw.accuracy == pytest.approx(found.simulated.accuracy, abs=0.06)
+
+
+def test_an_absurd_severity_is_refused(diffractive):
+    with pytest.raises(FourfError, match="severity from 0 to 4"):
+        VirtualBench(diffractive, severity=math.nan)

@@ -1,0 +1,101 @@
+import json
+
+import pytest
+import torch
+from typer.testing import CliRunner
+
+import fourf
+from fourf import FourfError
+from fourf.cli.commands import app
+from fourf.lab.benches.bench import Bench
+from fourf.lab.benches.virtual import VirtualBench
+from fourf.lab.model import Model
+from fourf.lab.twin.costs import ranked_faults
+from fourf.workflows.rehearsal import table_column
+
+
+class Sealed(Bench):
+    """Only the interface of another bench, with a list of the pictures that it was shown."""
+
+    def __init__(self, inner):
+        super().__init__(inner.cameras)
+        self.findings, self.shown = inner.findings, []
+        self.frames = lambda take: self.shown.extend(take.pictures) or inner.frames(take)
+
+
+def saw_only_training_images(bench, run, digits):
+    shown, model = torch.stack(bench.shown).flatten(1), Model(run)
+    pictures = (model.pictures(s.batch(slice(None))[0]) for s in (digits.train, digits.test))
+    train, test = (torch.cdist(shown, each.flatten(1)).min() for each in pictures)
+    return train < 0.01 < test
+
+
+def test_a_twin_wins_back_the_accuracy_and_names_the_costliest_fault(
+    diffractive, aligned, digits, tmp_path
+):
+    inner = fourf.open_bench(aligned[0], diffractive)
+    found = fourf.calibrate(diffractive, bench := Sealed(inner), tmp_path / "twin", frames=100)
+    assert found.frames == aligned[2].frames + len(bench.shown) <= 100
+    assert saw_only_training_images(bench, diffractive, digits)
+    assert found.faults[0].name == ranked_faults(inner.model, inner.faults, digits.validation)[0].name
+    options = ["--bench", aligned[0], "--calibration", tmp_path / "twin", "--json"]
+    command = ["lab", "evaluate", diffractive.folder, *options, "--report", tmp_path / "lab.html"]
+    scored = json.loads(CliRunner().invoke(app, list(map(str, command))).stdout)
+    print(scored)
+    assert scored["raw"] + 0.15 < scored["calibrated"] > scored["simulated"] - 0.03
+    page = (tmp_path / "lab.html").read_text("utf-8")
+    assert page.count("data:image") == 2
+    assert all(text in page for text in ("is virtual", found.faults[0].text))
+
+
+def test_training_in_the_loop_gains_within_its_frames(diffractive, aligned, digits, tmp_path):
+    inner = fourf.open_bench(aligned[0], diffractive)
+    found = fourf.calibrate(diffractive, bench := Sealed(inner), tmp_path, method="loop", frames=500)
+    assert 480 < found.frames == aligned[2].frames + len(bench.shown) <= 500
+    assert saw_only_training_images(bench, diffractive, digits)
+    scored = fourf.evaluate_bench(diffractive, inner, tmp_path, images=150)
+    print(scored.summary())
+    assert scored.calibrated.accuracy > scored.raw.accuracy + 0.1
+
+
+def test_a_mapping_matrix_mends_a_camera_readout_and_the_cell_can_come_out(convolutional):
+    within, without = (
+        table_column(convolutional, cell=cell, seed=1, frames=200, images=120)
+        for cell in (True, False)
+    )
+    print(within, without)
+    assert within.raw + 0.1 < within.mapped > within.simulated - 0.08
+    assert without.raw != within.raw
+    assert without.mapped > within.simulated - 0.08
+
+
+def test_a_mapping_refuses_the_frames_of_test_images(convolutional, tmp_path):
+    bench = VirtualBench(convolutional)
+    fourf.capture(convolutional, bench, tmp_path / "frames", split="test", images=1)
+    with pytest.raises(FourfError, match="with the split test"):
+        fourf.calibrate(
+            convolutional, bench, tmp_path / "out", method="mapping", keep=tmp_path / "frames"
+        )
+
+
+def test_a_rehearsal_is_one_command(convolutional):
+    command = ["lab", "rehearse", str(convolutional.folder), "--seed", "1", "--frames", "200"]
+    found = json.loads(CliRunner().invoke(app, [*command, "--images", "150", "--json"]).stdout)
+    print(found)
+    assert found["raw"] + 0.1 < found["calibrated"] > found["simulated"] - 0.05
+    assert found["frames"] <= 200
+    assert found["shift_error"] < 0.25
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"method": "twins"}, "did you mean 'twin'"),
+        ({"frames": 20}, "100 or more"),
+        ({"method": "loop", "steps": 5}, "only to the method twin"),
+        ({}, "exists already"),
+    ],
+)
+def test_a_bad_plan_is_refused_before_any_frame(diffractive, options, message):
+    with pytest.raises(FourfError, match=message):
+        fourf.calibrate(diffractive, Bench({}), diffractive.folder, **options)

@@ -1,0 +1,103 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import fourf
+from fourf import FourfError
+from fourf.data.frames import Frame, read_frame
+from fourf.lab.benches.bench import Bench
+from fourf.lab.benches.virtual import VirtualBench
+
+KILLED = """
+import os, signal, sys
+import fourf
+
+def die_half_way(done, total):
+    if done == total // 2:
+        os.kill(os.getpid(), signal.SIGTERM)
+
+fourf.capture(*sys.argv[1:], images=20, progress=die_half_way)
+"""
+
+
+class Meddling(Bench):
+    """A virtual bench, one frame at a time, whose frames so far pass through a function."""
+
+    def __init__(self, run, meddle):
+        self.inner, self.meddle, self.seen = VirtualBench(run, 1), meddle, []
+        super().__init__(self.inner.cameras)
+        self.show = self.inner.show
+
+    def grab(self, exposure, camera="main"):
+        self.seen.append(self.inner.grab(exposure))
+        return self.meddle(self.seen)
+
+
+def stored(folder):
+    return {path.name: path.read_bytes() for path in sorted(folder.glob("0*.png"))}
+
+
+def test_a_capture_killed_half_way_loses_no_frame_and_repeats_none(diffractive, tmp_path):
+    file, out = tmp_path / "bench.toml", tmp_path / "frames"
+    file.write_text('kind = "virtual"')
+    ended = subprocess.run([sys.executable, "-c", KILLED, diffractive.folder, file, out])
+    before = stored(out)
+    assert ended.returncode != 0
+    assert len(before) == 10
+    assert fourf.capture(diffractive, file, out, images=20).grabbed == 10
+    assert before.items() < stored(out).items()
+    fourf.capture(diffractive, file, tmp_path / "whole", images=20)
+    resumed, whole = (
+        np.stack([read_frame(folder / name, 16).signal.ravel() for name in stored(out)])
+        for folder in (out, tmp_path / "whole")
+    )
+    assert np.corrcoef(resumed, whole)[:20, 20:].argmax(1).tolist() == list(range(20))
+
+
+def test_a_time_out_keeps_what_came_before_it(diffractive, tmp_path):
+    def fail_once(seen):
+        if len(seen) == 7 + 3:
+            raise TimeoutError("no trigger")
+        return seen[-1]
+
+    bench = Meddling(diffractive, fail_once)
+    with pytest.raises(FourfError, match="timed out: no trigger"):
+        fourf.capture(diffractive, bench, tmp_path, images=5)
+    assert fourf.capture(diffractive, bench, tmp_path, images=5).grabbed == 3
+
+
+def test_a_stale_frame_is_taken_again_and_saturation_is_counted(diffractive, tmp_path):
+    def meddle(seen):
+        if len(seen) == 8:
+            seen[-1].counts[0, :3] = 1023
+        return seen[-2 if len(seen) == 10 else -1]
+
+    done = fourf.capture(diffractive, Meddling(diffractive, meddle), tmp_path, images=4)
+    assert (done.stale, done.grabbed, len(set(stored(tmp_path).values()))) == (1, 12, 4)
+    assert (done.saturated_pixels, done.saturated_frames) == (3, 1)
+
+
+@pytest.mark.parametrize(
+    ("meddle", "message"),
+    [
+        (lambda seen: seen[max(len(seen) - 2, 0)], "come late"),
+        (lambda seen: Frame(np.full_like(seen[-1].counts, 9), 10), "no light reaches"),
+        (lambda seen: seen[min(len(seen), 8) - 1], "keeps sending the same frame"),
+        (lambda seen: Frame(seen[-1].counts[len(seen) // 8 :], 10), "keep the camera's window"),
+    ],
+)
+def test_a_camera_that_does_not_follow_is_refused(diffractive, tmp_path, meddle, message):
+    with pytest.raises(FourfError, match=message):
+        fourf.capture(diffractive, Meddling(diffractive, meddle), tmp_path, images=3)
+
+
+def test_frames_of_two_kinds_are_never_mixed(diffractive, tmp_path):
+    fourf.capture(diffractive, VirtualBench(diffractive, 1), tmp_path / "a", images=1)
+    with pytest.raises(FourfError, match="with the split train"):
+        fourf.capture(diffractive, VirtualBench(diffractive, 1), tmp_path / "a", split="test")
+    with pytest.raises(FourfError, match="with the bench virtual, seed 1"):
+        fourf.capture(diffractive, VirtualBench(diffractive, 2), tmp_path / "a")
+    with pytest.raises(FourfError, match="is not a capture"):
+        fourf.capture(diffractive, VirtualBench(diffractive, 1), tmp_path)
