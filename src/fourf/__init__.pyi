@@ -15,10 +15,17 @@ from .exceptions import FourfError as FourfError
 from .exporting.exporter import export as export
 from .exporting.importing import import_masks as import_masks
 from .lab.absorber_fit import fit_absorber as fit_absorber
+from .lab.alignment.live import watch as watch
+from .lab.alignment.procedure import align as align
+from .lab.benches.file import open_bench as open_bench
+from .lab.calibration.procedure import calibrate as calibrate
+from .lab.capture import capture as capture
+from .lab.evaluation import evaluate_bench as evaluate_bench
 from .optics import Field as Field
 from .optics import propagate as propagate
 from .reporting.absorber_curve import plot_absorber_fit as plot_absorber_fit
 from .reporting.bench import plot_bench as plot_bench
+from .reporting.lab_page import report_bench as report_bench
 from .reporting.light_path import plot_light_path as plot_light_path
 from .reporting.report import report as report
 from .reporting.tolerance_curves import plot_tolerance as plot_tolerance
@@ -28,3 +35,4 @@ from .training.starting import train as train
 from .training.sweeping import sweep as sweep
 from .workflows.demo import demo as demo
 from .workflows.reproduction import reproduce as reproduce
+from .workflows.rehearsal import rehearse as rehearse
