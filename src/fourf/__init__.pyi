@@ -34,5 +34,5 @@ from .runs import open_run as open_run
 from .training.starting import train as train
 from .training.sweeping import sweep as sweep
 from .workflows.demo import demo as demo
-from .workflows.reproduction import reproduce as reproduce
 from .workflows.rehearsal import rehearse as rehearse
+from .workflows.reproduction import reproduce as reproduce

@@ -43,7 +43,9 @@ def make_run(tmp_path_factory, trained):
             network.set_levels(fourf.load_data("digits").train.batch(slice(8))[0])
         folder = tmp_path_factory.mktemp("run")
         record = {"design_sha256": fingerprint(design.table()), "classes": classes}
-        writing.start(folder, design, trained.record.model_copy(update=record))
+        writing.start(
+            folder, design, trained.record.model_copy(update=record), fourf.load_data("digits")
+        )
         entry = Entry(**dict.fromkeys(Entry.model_fields, 0))
         progress = Progress(step=design.training.steps, history=(entry,))
         writing.finish(folder, network.state_dict(), progress)

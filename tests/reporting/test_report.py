@@ -34,7 +34,7 @@ def written(trained, digits, tmp_path_factory):
         warnings.simplefilter("error")
         warnings.filterwarnings("ignore", ".*is unfinished")
         patch.setattr(controls, "FEWEST_STEPS", 50)
-        patch.setattr(module, "data_for", lambda *_: data)
+        patch.setattr(module, "data_for", lambda *_, **__: data)
         patch.setattr(outcomes, "score", lambda *given: passes.append(given[2]) or score(*given))
         result = fourf.report([first, second, first], folder / "page.html")
     assert passes == [data.test] * 2
@@ -95,7 +95,7 @@ def test_two_classes_with_test_images_alone_and_no_history(trained, digits, tmp_
     images, labels = digits.test.images, digits.test.labels % 2
     empty = Split(images[:0], labels[:0])
     data = Dataset("parity", ("even", "odd"), empty, empty, Split(images, labels))
-    monkeypatch.setattr(module, "data_for", lambda *_: data)
+    monkeypatch.setattr(module, "data_for", lambda *_, **__: data)
     with pytest.warns(UserWarning, match="unfinished"):
         [result] = fourf.report(run, tmp_path / "page.html").runs
     with torch.no_grad():

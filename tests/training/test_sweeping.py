@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 import fourf
-from fourf.training import loop, samplers, starting, sweeping
+from fourf.runs import data
+from fourf.training import loop, samplers, sweeping
 from fourf.training.loop import Observer
 from fourf.training.trainer import Trainer
 
@@ -34,7 +35,7 @@ class Killed(BaseException):
 
 @pytest.fixture(autouse=True)
 def _no_test_split(monkeypatch, digits):
-    for module in (starting, sweeping):
+    for module in (data, sweeping):
         monkeypatch.setattr(module, "load_data", lambda _: dataclasses.replace(digits, test=None))
 
 

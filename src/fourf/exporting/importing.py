@@ -126,6 +126,6 @@ def _save(folder: Path, design: Design, network: Network, dataset: Dataset) -> N
         figures = score(network, task_for(design.task), dataset.validation)
         validation = {f"validation_{name}": value for name, value in figures.items()}
         entry = Entry(step=0, seconds=0.0, loss=figures["loss"], **validation)
-        writing.start(staging.folder, design, record)
+        writing.start(staging.folder, design, record, dataset)
         progress = Progress(step=design.training.steps, history=(entry,))
         writing.finish(staging.folder, network.state_dict(), progress)

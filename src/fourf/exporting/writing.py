@@ -100,7 +100,7 @@ class Job:
             image = split.batch(slice(place, place + 1))[0]
             for mode in range(modes):
                 name = f"{place:05}" + (f"-wavelength-{mode + 1}" if modes > 1 else "")
-                content = images.image_file(encoder.pattern(image, mode)[0], encoder, self.options)
+                content = images.image_file(encoder.asked(image, mode)[0], encoder, self.options)
                 yield f"inputs/{name}.{self.options.image}", place, content
 
     def _file(self, mask: Mask) -> bytes:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from fourf.devices import Camera, Modulator, Plate, Slm
 from fourf.exceptions import FourfError
+from fourf.kernels import Detect, apply_steps
 from fourf.lab.camera_map import CAMERA, CameraMap
 from fourf.nn import CaesiumCell, Shot, pictures
 from fourf.nn.element import Pattern
@@ -125,8 +126,8 @@ class Model:
         with self.perturbed(errors), self._showing(masks):
             plane = network.encoder.plane(network.oversample)
             field = network.encoder.light(shown, plane)
-            intensity, end = network.stages.detect(field, plane, Shot(view))
-        return intensity, end.grid
+            field, steps, end = network.stages.chain(field, plane, Shot(view))
+        return apply_steps(field, [*steps, Detect()]), end.grid
 
     def illumination(self, intensity: Tensor) -> Illumination:
         """For the readout, from W/m² on `read_grid` as [images, frames, rows, columns]."""

@@ -112,7 +112,7 @@ class Encoder(Element[InputSettings]):
             return torch.addcmul(dark, bits, lit - dark, out=reused)
         return self._shown(picture, plane) * beam
 
-    def pattern(self, images: Tensor, mode: int = 0) -> Tensor:
+    def asked(self, images: Tensor, mode: int = 0) -> Tensor:
         """The amplitude or the phase that is asked of each pixel, as [batch, rows, columns]."""
         settings, picture = self.settings, self._picture(pictures.with_channels(images), mode)
         if settings.encoding == "binary":

@@ -8,7 +8,7 @@ from fourf.analysis import intervals
 from fourf.analysis.controls import Control, control_input
 from fourf.analysis.controls import controls as train_controls
 from fourf.analysis.evaluation import checked_oversample, data_for
-from fourf.data import Dataset
+from fourf.data import Dataset, DataSource
 from fourf.exceptions import FourfError
 from fourf.kernels.processors import DeviceName, processor
 from fourf.reporting import tables
@@ -28,7 +28,7 @@ MOST_RUNS = 40
 def report(
     runs: RunSource | Iterable[RunSource],
     out: str | os.PathLike[str],
-    data: str | None = None,
+    data: DataSource | None = None,
     *,
     oversample: int = 1,
     controls: bool = True,
@@ -83,12 +83,12 @@ def _named(runs: list[Run]) -> dict[str, Run]:
     return dict(zip(names, runs, strict=True))
 
 
-def _datasets(runs: Iterable[Run], data: str | None) -> list[Dataset]:
+def _datasets(runs: Iterable[Run], data: DataSource | None) -> list[Dataset]:
     """Each run's data, found before any long work. Runs with the same data share one object."""
     kept: dict[object, Dataset] = {}
     datasets = []
     for run in runs:
-        dataset = data_for(run, data)
+        dataset = data_for(run, data, for_testing=True)
         if not len(dataset.test):
             raise FourfError(f"{dataset.name} has no test images; give others with --data")
         datasets.append(kept.setdefault((_identity(dataset), dataset.image_shape), dataset))

@@ -37,7 +37,9 @@ def test_a_twin_wins_back_the_accuracy_and_names_the_costliest_fault(
     found = fourf.calibrate(diffractive, bench := Sealed(inner), tmp_path / "twin", frames=100)
     assert found.frames == aligned[2].frames + len(bench.shown) <= 100
     assert saw_only_training_images(bench, diffractive, digits)
-    assert found.faults[0].name == ranked_faults(inner.model, inner.faults, digits.validation)[0].name
+    assert (
+        found.faults[0].name == ranked_faults(inner.model, inner.faults, digits.validation)[0].name
+    )
     options = ["--bench", aligned[0], "--calibration", tmp_path / "twin", "--json"]
     command = ["lab", "evaluate", diffractive.folder, *options, "--report", tmp_path / "lab.html"]
     scored = json.loads(CliRunner().invoke(app, list(map(str, command))).stdout)
@@ -50,7 +52,9 @@ def test_a_twin_wins_back_the_accuracy_and_names_the_costliest_fault(
 
 def test_training_in_the_loop_gains_within_its_frames(diffractive, aligned, digits, tmp_path):
     inner = fourf.open_bench(aligned[0], diffractive)
-    found = fourf.calibrate(diffractive, bench := Sealed(inner), tmp_path, method="loop", frames=500)
+    found = fourf.calibrate(
+        diffractive, bench := Sealed(inner), tmp_path, method="loop", frames=500
+    )
     assert 480 < found.frames == aligned[2].frames + len(bench.shown) <= 500
     assert saw_only_training_images(bench, diffractive, digits)
     scored = fourf.evaluate_bench(diffractive, inner, tmp_path, images=150)

@@ -54,7 +54,7 @@ def _operation(step: Step, shape: Shape) -> Operation | None:
     match step:
         case Mask(values) if _is_single(values) and _broadcasts(values.shape, shape):
             return Multiply(shape, values, _trains(values))
-        case Delay(values) if _is_single(values) and values.shape == shape:
+        case Delay(values) if _is_single(values) and tuple(values.shape) == tuple(shape):
             return Retard(shape, values, _trains(values))
         case Transfer(values, target) if _is_single(values) and _pads(values.shape, shape, target):
             return Convolve(shape, target, values, _trains(values))
