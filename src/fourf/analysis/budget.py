@@ -14,18 +14,19 @@ from fourf.analysis.survey import Subject, Survey, subject, survey
 from fourf.data import DataSource
 from fourf.design.files import DesignSource
 from fourf.devices.camera import photon_energy
-from fourf.nn import Network, Nonlinearity
+from fourf.nn import ImageReadout, Network, Nonlinearity
 from fourf.nn.patterns import PixelSettings
 from fourf.optics import sampling
 from fourf.runs import Run
 from fourf.tasks import task_for
+from fourf.tasks.headline import Headlined
 
 PAPER_OPERATIONS = 1e16
 TPU_V4_OPERATIONS = 275e12
 """Both a second, from "Optical convolutional neural network with atomic nonlinearity"."""
 SWEEP_IMAGES = 500
 POWERS = (1e2, 1e1, 3, 1, 0.3, 1e-1, *(10.0**-n for n in range(2, 13)))
-"""Of the designed laser power. The sweep ends where accuracy has fallen to chance."""
+"""Of the designed laser power. The sweep ends where the output is little better than a guess."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,9 @@ class Loss:
 
 
 @dataclass(frozen=True)
-class PowerPoint:
+class PowerPoint(Headlined):
     watts: float
     photons: float
-    accuracy: float
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Budget:
     fft_operations_per_second: float
     """What a computer needs for the same light, by Fourier transforms."""
     accuracy_against_power: list[PowerPoint]
-    """For a trained run, on validation images with noise, at the same exposure."""
+    """For a trained run: its headline, on validation images with noise, at the same exposure."""
     paper_operations_per_second: float = PAPER_OPERATIONS
     tpu_v4_operations_per_second: float = TPU_V4_OPERATIONS
 
@@ -181,18 +181,20 @@ def _power_sweep(studied: Subject, exposure: float) -> list[PowerPoint]:
     if studied.run is None or studied.dataset is None:
         return []
     network, laser, points = studied.network, studied.design.laser, []
-    task, chance = task_for(studied.design.task), 1 / len(studied.dataset.classes)
-    network.readout.noisy = True
+    task, readout = task_for(studied.design.task), network.readout
+    white = readout.white.clone() if isinstance(readout, ImageReadout) else None
+    readout.noisy = True
     for factor in POWERS:
+        if white is not None:  # whoever turns the laser down knows that the picture dims
+            readout.get_buffer("white").copy_(white * factor)
         with network.perturbed({"laser.power": factor - 1}):
-            accuracy = score(network, task, studied.dataset.validation, SWEEP_IMAGES)["accuracy"]
+            figures = score(network, task, studied.dataset.validation, SWEEP_IMAGES)
             watts = _losses(survey(network, studied.images))[-1].watts
-        points.append(
-            PowerPoint(
-                laser.power * factor, watts * exposure / photon_energy(laser.wavelength), accuracy
-            )
-        )
-        if factor < 1 and accuracy < chance + 0.1 * (1 - chance):
+        photons, name = watts * exposure / photon_energy(laser.wavelength), task.headline.name
+        points.append(PowerPoint(laser.power * factor, photons, **{name: figures[name]}))
+        if factor < 1 and task.is_lost(figures, studied.dataset):
             break
-    network.readout.noisy = False
+    readout.noisy = False
+    if white is not None:
+        readout.get_buffer("white").copy_(white)
     return points

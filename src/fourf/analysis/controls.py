@@ -44,7 +44,7 @@ def controls(shown: InputSettings, dataset: Dataset) -> list[Control]:
     """
     if not len(dataset.train) or not len(dataset.validation):
         return []
-    encode, classes = _encoding(shown, dataset), len(dataset.classes)
+    encode, classes = encoding(shown, dataset), len(dataset.classes)
     inputs = encode(dataset.train.batch(slice(1))[0]).shape[1]
     with seeded(0, torch.device("cpu")), torch.enable_grad():
         rivals = _Rivals(inputs, classes)
@@ -96,7 +96,7 @@ class _Rivals(nn.Module):
         return squares @ squares.new_tensor(PENALTIES) / 2
 
 
-def _encoding(shown: InputSettings, dataset: Dataset) -> Callable[[Tensor], Tensor]:
+def encoding(shown: InputSettings, dataset: Dataset) -> Callable[[Tensor], Tensor]:
     """Images → the field behind an ideal modulator as real numbers, centred and of unit spread."""
     ideal, pixels = control_input(shown, dataset)
     encoder = Encoder(ideal, laser=Laser.read({"wavelength": "532 nm"})).float()
@@ -114,7 +114,7 @@ def _encoding(shown: InputSettings, dataset: Dataset) -> Callable[[Tensor], Tens
     return lambda images: (field(images) - centre).div_(spread)
 
 
-def _encoded(encode: Callable[[Tensor], Tensor], split: Split) -> Iterator[Tensor]:
+def encoded(encode: Callable[[Tensor], Tensor], split: Split) -> Iterator[Tensor]:
     for start in range(0, len(split), BATCH):
         yield encode(split.batch(slice(start, start + BATCH))[0])
 
@@ -126,7 +126,7 @@ def _train(rivals: _Rivals, encode: Callable[[Tensor], Tensor], split: Split) ->
     optimiser = torch.optim.Adam(rivals.parameters(), fused=True)
     inputs, kept = rivals.linear.in_features, None
     if len(split) * inputs <= MOST_KEPT:
-        kept = torch.cat([features.half() for features in _encoded(encode, split)])
+        kept = torch.cat([features.half() for features in encoded(encode, split)])
     for step in range(steps):
         if step % each_epoch == 0:
             order = torch.randperm(len(split)).split(batch)
@@ -146,5 +146,5 @@ def _train(rivals: _Rivals, encode: Callable[[Tensor], Tensor], split: Split) ->
 @torch.no_grad()
 def _right(rivals: _Rivals, encode: Callable[[Tensor], Tensor], split: Split) -> Tensor:
     """[images, rivals]."""
-    predictions = torch.cat([rivals(features).argmax(2) for features in _encoded(encode, split)])
+    predictions = torch.cat([rivals(features).argmax(2) for features in encoded(encode, split)])
     return predictions == split.labels[:, None]

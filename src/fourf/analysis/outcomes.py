@@ -1,16 +1,16 @@
 """What a network makes of each image of a split, from one pass."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fourf.analysis.evaluation import score
+from fourf.analysis.evaluation import mean_metrics
 from fourf.data import Split
 from fourf.design.schema import Task
 from fourf.nn import Measurement, Network
-from fourf.tasks import Classes
+from fourf.tasks import task_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,19 +25,38 @@ class Outcomes:
         return self.scores.argmax(1)
 
 
+@dataclass(frozen=True, eq=False)
+class Errors:
+    """Of values or pictures."""
+
+    squared_errors: np.ndarray
+    efficiencies: np.ndarray
+    values: np.ndarray | None
+    """[images, values]. Pictures are not kept."""
+    means: dict[str, Tensor]
+
+
 def outcomes(network: Network, task: Task, split: Split) -> Outcomes:
     """The values of which `evaluate` gives the means."""
-    recording = _Recording(task)
-    score(network, recording, split)
-    scores, efficiencies = (torch.cat(each).numpy() for each in zip(*recording.kept, strict=True))
-    return Outcomes(split.labels.numpy(), scores, efficiencies)
+    kept, _ = _recorded(network, task, split)
+    return Outcomes(split.labels.numpy(), kept["scores"], kept["efficiency"].astype(float))
 
 
-@dataclass(frozen=True)
-class _Recording(Classes):
-    kept: list[tuple[Tensor, Tensor]] = field(default_factory=list)
+def errors_by_image(network: Network, task: Task, split: Split) -> Errors:
+    kept, means = _recorded(network, task, split)
+    squares = kept["squared error"].reshape(len(split), -1).mean(1, dtype=float)
+    return Errors(squares, kept["efficiency"].astype(float), kept.get("scores"), means)
 
-    def metrics(self, measured: Measurement, labels: Tensor) -> dict[str, Tensor]:
-        metrics = super().metrics(measured, labels)
-        self.kept.append((measured.scores.cpu(), metrics["efficiency"].double().cpu()))
-        return metrics
+
+def _recorded(
+    network: Network, task: Task, split: Split
+) -> tuple[dict[str, np.ndarray], dict[str, Tensor]]:
+    rows: list[dict[str, Tensor]] = []
+
+    def keep(measured: Measurement, metrics: dict[str, Tensor]) -> None:
+        rows.append(
+            {**metrics, "scores": measured.scores} if measured.scores.ndim == 2 else metrics
+        )
+
+    means = mean_metrics(network, task_for(task), split, keep=keep)
+    return {name: torch.cat([row[name] for row in rows]).cpu().numpy() for name in rows[0]}, means

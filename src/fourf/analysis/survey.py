@@ -9,9 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fourf.analysis.evaluation import data_for, level_images
+from fourf.analysis.evaluation import data_for, level_images, on_another_bench
 from fourf.data import Dataset, DataSource, load_data
-from fourf.data.loading import is_named
+from fourf.data.loading import is_named, refuse_too_few
+from fourf.data.named import DOWNLOADED
 from fourf.design.building import assemble, blots
 from fourf.design.files import DesignSource, is_preset, read_design
 from fourf.design.schema import Design
@@ -22,6 +23,7 @@ from fourf.nn.stage import Shot
 from fourf.optics import Field, Window
 from fourf.runs import Run, open_run
 from fourf.runs.format import RECORD
+from fourf.tasks import adapted
 
 MOST_SAMPLES = 2**20
 """In each plane, over all the images of a survey. Large planes get fewer images."""
@@ -116,15 +118,19 @@ def subject(
     ):
         source = open_run(source)
     if isinstance(source, Run):
-        design, known = read_design(source.design, overrides), data_for(source, data)
+        design, known = on_another_bench(source, overrides), data_for(source, data)
         images = level_images(known)
         return Subject(design, source.network_on(design, images), images, source, known)
     design = read_design(source, overrides)
-    if data is None and not is_named(design.data):  # they need no download, and set the classes
+    # Blots stand in for a named set of classes, and for any that would be downloaded.
+    stood_in = is_named(design.data) if design.task.kind == "classes" else design.data in DOWNLOADED
+    if data is None and not stood_in:
         data = design.data
-    dataset = None if data is None else load_data(data, design.input.pixels)
+    dataset = None if data is None else load_data(data, design.input.pixels, design.wanted)
     if dataset is not None:
-        design = read_design(design, {"readout.classes": len(dataset.classes)})
+        if dataset.targets != "classes":
+            refuse_too_few(dataset)
+        design = adapted(design, dataset)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(design.training.seed)
         network = assemble(design, training).eval()

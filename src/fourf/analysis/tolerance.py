@@ -1,4 +1,4 @@
-"""How precisely each part must be placed: accuracy against each error, one at a time."""
+"""How precisely each part must be placed: a task's headline against each error, one at a time."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,13 +10,14 @@ from fourf.analysis.typical_errors import error_sizes
 from fourf.data import DataSource
 from fourf.design.memory import refuse_if_too_large
 from fourf.exceptions import FourfError, suggestion
+from fourf.kernels.processors import DeviceName, processor
 from fourf.nn import Network
 from fourf.nn.element import Element
 from fourf.nn.errors import ERRORS, SHIFTS
 from fourf.runs import RunSource, open_run
 from fourf.tasks import task_for
+from fourf.tasks.headline import Headline, Headlined
 
-ONE_POINT = 0.01
 STRIDE = 3
 STRIDES = 6
 """The search starts at the typical size, and goes up or down by a factor of STRIDE, so often."""
@@ -32,18 +33,17 @@ class Sensitivity:
     typical: float
     """An estimate for a bench that is aligned by hand."""
     typical_cost: float
-    """The accuracy that is lost at that size."""
+    """What the headline figure loses at that size."""
     one_point: float | None
-    """The size that costs one point of accuracy, or None if no size that was tried does."""
+    """The size that costs the headline's point, or None if no size that was tried does."""
     curve: list[tuple[float, float]]
-    """Size and accuracy."""
+    """Size and headline figure."""
 
 
 @dataclass(frozen=True)
-class Tolerance:
+class Tolerance(Headlined):
     """Simulated on validation images. The error with the least margin comes first."""
 
-    accuracy: float
     images: int
     oversample: int
     errors: list[Sensitivity]
@@ -56,35 +56,38 @@ def tolerance(
     images: int = 1000,
     oversample: int = 1,
     only: Sequence[str] = (),
+    device: DeviceName = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Tolerance:
     """Study each error, or `only` those of some elements or kinds, such as ``layer`` or ``shift``.
 
     The images are shared evenly between the two signs of an error, and the two axes of a shift.
     """
-    run = open_run(run)
+    run, device = open_run(run), processor(device)
     if images < 4:
         raise FourfError(f"{images} images are too few to compare errors; use 1000 or so")
     network, split = run.network(), data_for(run, data).validation
     network.oversample = checked_oversample(oversample)
     refuse_if_too_large(network, oversample)
+    network.to(device)
     network.readout.noisy = network.readout.settings.camera is not None
     task = task_for(run.design.task)
-    nominal = score(network, task, split, images)["accuracy"]
+    headline = task.headline
+    nominal = score(network, task, split, images)[headline.name]
     sites, results = _sites(network, [only] if isinstance(only, str) else only), []
     for done, (element, kind) in enumerate(sites):
         if progress is not None:
             progress(done, len(sites))
         names = [f"{element.name}.{each}" for each in (SHIFTS if kind == "shift" else (kind,))]
 
-        def accuracy(size: float, names: list[str] = names) -> float:
+        def figure(size: float, names: list[str] = names) -> float:
             benches = [{name: sign * size} for name in names for sign in (1, -1)]
-            return score(network, task, split, images, benches)["accuracy"]
+            return score(network, task, split, images, benches)[headline.name]
 
         sizes = error_sizes(network, element, kind)
-        results.append(_study(element, kind, *sizes, nominal, accuracy))
+        results.append(_study(element, kind, *sizes, headline, nominal, figure))
     results.sort(key=lambda each: ((each.one_point or math.inf) / each.typical, -each.typical_cost))
-    return Tolerance(nominal, min(images, len(split)), oversample, results)
+    return Tolerance(min(images, len(split)), oversample, results, **{headline.name: nominal})
 
 
 def _sites(network: Network, only: Sequence[str]) -> list[tuple[Element[Any], str]]:
@@ -113,16 +116,17 @@ def _study(
     kind: str,
     typical: float,
     largest: float,
+    headline: Headline,
     nominal: float,
-    accuracy: Callable[[float], float],
+    figure: Callable[[float], float],
 ) -> Sensitivity:
     typical = min(typical, largest)
-    curve = {0.0: nominal, typical: accuracy(typical)}
+    curve = {0.0: nominal, typical: figure(typical)}
 
     def fails(size: float) -> bool:
         if size not in curve:
-            curve[size] = accuracy(size)
-        return nominal - curve[size] >= ONE_POINT - 1e-9
+            curve[size] = figure(size)
+        return headline.cost(nominal, curve[size]) >= headline.point - 1e-9
 
     size, too_large = typical, fails(typical)
     for _ in range(STRIDES):
@@ -139,8 +143,9 @@ def _study(
         low, high = bracket()
         fails(math.sqrt(low * high) or high / 2)
         low, high = bracket()
-        # Accuracy is flat about the design, so the loss is taken to grow with the square.
-        share = (curve[low] - (nominal - ONE_POINT)) / (curve[low] - curve[high])
+        # The figure is flat about the design, so the loss is taken to grow with the square.
+        left = headline.point - headline.cost(nominal, curve[low])
+        share = left / headline.cost(curve[low], curve[high])
         one_point = math.sqrt(low**2 + min(share, 1) * (high**2 - low**2))
     dimension = ERRORS[SHIFTS[0] if kind == "shift" else kind]
     unit = "" if dimension is None else dimension.unit
@@ -149,7 +154,7 @@ def _study(
         kind,
         unit,
         typical,
-        nominal - curve[typical],
+        headline.cost(nominal, curve[typical]),
         one_point,
         sorted(curve.items()),
     )

@@ -160,11 +160,17 @@ def evaluate(
 @app.command()
 def predict(
     run: Run,
-    images: Annotated[list[Path], typer.Argument(metavar="IMAGE...")],
+    images: Annotated[list[Path] | None, typer.Argument(metavar="IMAGE...")] = None,
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where a run that forms pictures saves them.")
+    ] = Path(),
+    device: Device = None,
     as_json: Json = False,
 ) -> None:
-    """Classify image files."""
-    show.result(fourf.predict(run, images), as_json, show.predictions)
+    """Give the class, the values or the picture for image files."""
+    if not (found := fourf.predict(run, images or (), out=out, device=device)):
+        raise fourf.FourfError("name one or more image files after the run")
+    show.result(found, as_json, show.predictions)
 
 
 app.command()(report)
@@ -183,6 +189,7 @@ def tolerance(
         typer.Option(metavar="NAME", help="An element or an error, like layer or shift."),
     ] = None,
     plot: Plot = None,
+    device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Rank the errors of a bench by how small they must be."""
@@ -192,7 +199,13 @@ def tolerance(
     plot = plot and figure_path(plot)
     with counting("errors") as progress:
         study = fourf.tolerance(
-            run, data, images=images, oversample=oversample, only=only or (), progress=progress
+            run,
+            data,
+            images=images,
+            oversample=oversample,
+            only=only or (),
+            device=device,
+            progress=progress,
         )
     show.result(study, as_json, show.tolerance)
     if plot is not None:

@@ -11,7 +11,8 @@ Data = Annotated[
     str | None,
     typer.Option(
         metavar="NAME|PATH",
-        help="digits, mnist, fashion-mnist, cifar-10, a folder of classes, or an .npz file.",
+        help="A named set, like digits, mnist, fashion-mnist or cifar-10; a folder; an .npz file; "
+        "a CSV file of values; or one target picture.",
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]

@@ -59,7 +59,7 @@ class TrainingBar(Observer):
     def validated(self, entry: Entry) -> None:
         self._bar.console.print(
             f"step {entry.step:>6}  {entry.seconds:5.0f} s  loss {entry.loss:.4f}  "
-            f"validation accuracy {100 * entry.validation_accuracy:.2f} %  "
+            f"validation {entry.headline.label} {entry.headline.show(entry.figure)}  "
             f"efficiency {percent(entry.validation_efficiency)}"
         )
 

@@ -46,16 +46,13 @@ def _show(written: "Report") -> None:
     from fourf.reporting.results import control_names
     from fourf.reporting.tables import shown
 
-    names = control_names(written.runs)
-    rows = [
-        (
-            run.name,
-            f"{shown(run.accuracy)} %",
-            show.percent(run.efficiency.value),
-            *(f"{100 * control.accuracy.value:.2f} %" for control in run.controls),
-            *[""] * (len(names) - len(run.controls)),
-        )
-        for run in written.runs
-    ]
-    show.table([("run", "simulated test accuracy", "efficiency", *names), *rows])
+    for headline in dict.fromkeys(run.headline for run in written.runs):
+        runs = [run for run in written.runs if run.headline == headline]
+        names, rows = control_names(runs), []
+        for run in runs:
+            rivals = {each.name: headline.show(each.figure.value) for each in run.controls}
+            own = f"{shown(run.figure, scale=headline.scale)} {headline.unit}"
+            efficiency = show.percent(run.efficiency.value)
+            rows.append((run.name, own, efficiency, *(rivals.get(name, "") for name in names)))
+        show.table([("run", f"simulated test {headline.label}", "efficiency", *names), *rows])
     typer.echo(f"The report is {written.page}, and its figures are also in {written.figures}")

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from typer import echo
@@ -14,16 +14,26 @@ if TYPE_CHECKING:
     from fourf.analysis.budget import Budget
     from fourf.analysis.check import Check
     from fourf.analysis.evaluation import Evaluation
-    from fourf.analysis.prediction import Prediction
+    from fourf.analysis.prediction import AnyPrediction
     from fourf.analysis.tolerance import Tolerance
     from fourf.workflows.demo import Demo
 
 
 def result(value: Any, as_json: bool, as_text: Callable[[Any], None]) -> None:
     if as_json:
-        echo(json.dumps(value, default=dataclasses.asdict, indent=2))
+        echo(json.dumps(value, default=_fields, indent=2))
     else:
         as_text(value)
+
+
+def _fields(result: Any) -> dict[str, Any]:
+    """Without the figures of other tasks, and what only Python can use."""
+    found = ((each, getattr(result, each.name)) for each in dataclasses.fields(result))
+    return {
+        each.name: value
+        for each, value in found
+        if "json" not in each.metadata or (each.metadata["json"] != "never" and value is not None)
+    }
 
 
 def table(rows: Sequence[Sequence[str]]) -> None:
@@ -36,33 +46,49 @@ def percent(fraction: float) -> str:
     return f"{100 * fraction:.3g} %"
 
 
-def _figures(accuracy: float, efficiency: float) -> str:
-    return f"accuracy {100 * accuracy:.2f} %, efficiency {percent(efficiency)} (simulated)"
+def figures(found: Mapping[str, Any], prefix: str = "") -> str:
+    """A task's figures, from keys that start with `prefix`."""
+    from fourf.tasks.headline import FURTHER_FIGURES, headline_among
+
+    headline, value = headline_among(found, prefix)
+    further = {label: found.get(prefix + name) for name, label in FURTHER_FIGURES.items()}
+    parts = [
+        f"{headline.label} {headline.show(value)}",
+        *(f"{label} {each:.4f}" for label, each in further.items() if each is not None),
+        f"efficiency {percent(found[f'{prefix}efficiency'])}",
+    ]
+    return f"{', '.join(parts)} (simulated)"
+
+
+def _counted(images: int, split: str) -> str:
+    return f"{images} {split} image{'s' * (images != 1)}"
 
 
 def demo(done: "Demo") -> None:
-    echo(f"digits, test split: {_figures(done.accuracy, done.efficiency)}")
+    echo(f"digits, test split: {figures(vars(done))}")
     echo(f"The run is in {done.run}. See its masks and light in {done.picture}")
 
 
 def training(last: dict[str, Any]) -> None:
-    echo(
-        f"validation split: {_figures(last['validation_accuracy'], last['validation_efficiency'])}"
-    )
+    echo(f"validation split: {figures(last, 'validation_')}")
     echo(f"{last['step']} steps took {last['seconds']:.0f} s. The run is in {last['run']}")
 
 
-def evaluation(figures: "Evaluation") -> None:
-    echo(
-        f"{figures.data}, {figures.images} {figures.split} images: "
-        f"{_figures(figures.accuracy, figures.efficiency)}"
-    )
-    kind = "all-optical" if figures.all_optical else "opto-electronic"
-    echo(f"{kind}, oversample {figures.oversample}, {'with' if figures.noise else 'no'} noise")
+def evaluation(scored: "Evaluation") -> None:
+    echo(f"{scored.data}, {_counted(scored.images, scored.split)}: {figures(vars(scored))}")
+    kind = "all-optical" if scored.all_optical else "opto-electronic"
+    echo(f"{kind}, oversample {scored.oversample}, {'with' if scored.noise else 'no'} noise")
+    if scored.values:
+        echo()
+        rows = [
+            (name, f"{each['rmse']:.3g}", f"{each['mae']:.3g}", f"{each['r2']:.4f}")
+            for name, each in scored.values.items()
+        ]
+        table([("value", "RMSE", "MAE", "R²"), *rows])
 
 
-def predictions(found: "list[Prediction]") -> None:
-    table([(each.image, each.label, percent(each.probabilities[each.index])) for each in found])
+def predictions(found: "list[AnyPrediction]") -> None:
+    table([(each.image, *each.cells()) for each in found])
 
 
 def check(checked: "Check") -> None:
@@ -103,20 +129,21 @@ def _budget(budget: "Budget") -> None:
     table(budget_lines(budget))
     if points := budget.accuracy_against_power:
         echo("\nWith noise, on validation images:")
-        swept = [(watts(p.watts), f"{p.photons:.2g}", f"{100 * p.accuracy:.1f} %") for p in points]
-        table([("laser", "photons", "accuracy"), *swept])
+        swept = [(watts(p.watts), f"{p.photons:.2g}", p.headline.show(p.figure, 1)) for p in points]
+        table([("laser", "photons", points[0].headline.label), *swept])
 
 
 def tolerance(study: "Tolerance") -> None:
     from fourf.nn.errors import show_error
 
-    echo(f"Simulated accuracy {100 * study.accuracy:.2f} % on {study.images} validation images.\n")
-    rows = [("element", "error", "costs one point", "typical by hand", "which costs")]
+    headline, images = study.headline, _counted(study.images, "validation")
+    echo(f"Simulated {headline.label} {headline.show(study.figure)} on {images}.\n")
+    rows = [("element", "error", f"costs {headline.point_name}", "typical by hand", "which costs")]
     for each in study.errors:
         limit = show_error(each.error, each.one_point or each.curve[-1][0])
         typical, cost = (
             show_error(each.error, each.typical),
-            f"{100 * each.typical_cost:5.1f} points",
+            f"{headline.scale * each.typical_cost:5.1f} {headline.change_unit}",
         )
         rows.append(
             (each.element, each.error, limit if each.one_point else f"over {limit}", typical, cost)

@@ -102,13 +102,15 @@ def titled_bars(way_on: str) -> "Watch":
 
 def _show(done: "Sweep") -> None:
     if done.ranking:
-        rows = [("trial", *done.ranking[0].values, "accuracy, %", "efficiency, %")]
+        headline = done.ranking[0].headline
+        title = f"{headline.label}, {headline.unit}"
+        rows = [("trial", *done.ranking[0].values, title, "efficiency, %")]
         for score in done.ranking[:SHOWN]:
             rows.append(
                 (
                     "–".join(map(str, sorted({score.trials[0], score.trials[-1]}))),
                     *map(str, score.values.values()),
-                    _spread(score.accuracy, score.accuracy_spread, ".2f"),
+                    _spread(score.figure, score.spread, ".2f", headline.scale),
                     _spread(score.efficiency, score.efficiency_spread, ".3g"),
                 )
             )
@@ -123,5 +125,5 @@ def _show(done: "Sweep") -> None:
     typer.echo(f"Trials: {states}. See {done.table}")
 
 
-def _spread(mean: float, spread: float | None, form: str) -> str:
-    return f"{100 * mean:{form}}" + ("" if spread is None else f" ± {100 * spread:{form}}")
+def _spread(mean: float, spread: float | None, form: str, scale: float = 100) -> str:
+    return f"{scale * mean:{form}}" + ("" if spread is None else f" ± {scale * spread:{form}}")

@@ -2,28 +2,37 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
+Targets = Literal["classes", "values", "pictures", "input", "picture"]
+"""What goes with each image: a class, values, a picture, itself, or one picture for a bare beam."""
+PICTURE = ("picture",)
+"""The `classes` of data whose targets are pictures."""
+
+
+def as_floats(images: Tensor) -> Tensor:
+    return images if images.is_floating_point() else images.float() / 255
+
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Images, `[n, channels, height, width]`, and their labels as int64 `[n]`."""
+    """Images, `[n, channels, height, width]`, and their labels."""
 
     images: Any
     """A uint8 tensor, or anything with a `shape` that gives floats in 0..1 when it is indexed."""
-    labels: Tensor
+    labels: Any
+    """Classes, as int64 `[n]`; values, as float64 `[n, values]`; or pictures of one channel."""
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def batch(self, index: Tensor | slice) -> tuple[Tensor, Tensor]:
         """The chosen images as float32 in 0..1, `[batch, channels, height, width]`, and labels."""
-        images = self.images[index]
-        return images if images.is_floating_point() else images.float() / 255, self.labels[index]
+        return as_floats(self.images[index]), self.labels[index]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +42,7 @@ class Membership:
     keys: np.ndarray
     """Checksums, as int64."""
     labels: np.ndarray
+    """Classes, or checksums of other targets."""
     splits: np.ndarray
     found: int
     """Images in the source, with those that were left out."""
@@ -40,7 +50,7 @@ class Membership:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Three disjoint splits, whose labels index `classes`."""
+    """Three disjoint splits, whose labels index `classes`, or are values of those names."""
 
     name: str
     classes: tuple[str, ...]
@@ -49,6 +59,7 @@ class Dataset:
     test: Split
     membership: Membership | None = None
     """None for a named set, whose splits never change."""
+    targets: Targets = "classes"
 
     @property
     def image_shape(self) -> tuple[int, int, int]:

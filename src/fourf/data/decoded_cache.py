@@ -12,8 +12,8 @@ from pathlib import Path
 import filelock
 import pooch
 
-from fourf.data.decoded import Decoded, Size, read_decoded, write_decoded
-from fourf.data.sources import Source, digest
+from fourf.data.decoded import Decoded, read_decoded, write_decoded
+from fourf.data.sources import Size, Source, digest
 from fourf.exceptions import FourfError
 
 FORMAT = 1
@@ -22,12 +22,15 @@ FROM_PYTHON = "python:"
 KEPT_SECONDS = 30 * 86400
 
 
-def decode(source: Source, size_for: Callable[[Size], Size]) -> Decoded:
-    """The source's images, at the size that `size_for` makes of their usual one."""
+def decode(source: Source, size_for: Callable[[Size], Size], room: Size = (256, 256)) -> Decoded:
+    """The source's images, at the size that `size_for` makes of their usual one.
+
+    Target pictures are shrunk to fit `room`.
+    """
     root = _root()
     try:
         root.mkdir(parents=True, exist_ok=True)
-        found = (_decode_files if source.stamp else _decode_object)(source, size_for)
+        found = (_decode_files if source.stamp else _decode_object)(source, size_for, room)
     except OSError as error:
         path = Path(error.filename or root)
         if error.errno is None or not (path.is_relative_to(root) or root.is_relative_to(path)):
@@ -61,8 +64,8 @@ def _home(name: str) -> Path:
     return _root() / digest(name)
 
 
-def _decode_files(source: Source, size_for: Callable[[Size], Size]) -> Decoded:
-    home = _home(source.name)
+def _decode_files(source: Source, size_for: Callable[[Size], Size], room: Size) -> Decoded:
+    home = _home(source.name if source.targets == "classes" else f"{source.targets}:{source.name}")
     with filelock.FileLock(home.with_suffix(".lock")):
         note = home / f"{source.stamp}.json"
         try:
@@ -74,14 +77,15 @@ def _decode_files(source: Source, size_for: Callable[[Size], Size]) -> Decoded:
             note.write_text(json.dumps(shape))
         os.utime(home)
         size = size_for(shape[1:])
-        entry = home / f"{source.stamp}-{size[0]}x{size[1]}"
-        return read_decoded(entry, source.name) or write_decoded(source, shape, size, entry)
+        sizes = (*size, *room) if source.target_shape else size
+        entry = home / f"{source.stamp}-{'x'.join(map(str, sizes))}"
+        return read_decoded(entry, source.name) or write_decoded(source, shape, size, room, entry)
 
 
-def _decode_object(source: Source, size_for: Callable[[Size], Size]) -> Decoded:
+def _decode_object(source: Source, size_for: Callable[[Size], Size], room: Size) -> Decoded:
     shape, scratch = source.shape(), _home(uuid.uuid4().hex)
     try:
-        write_decoded(source, shape, size_for(shape[1:]), scratch)
+        write_decoded(source, shape, size_for(shape[1:]), room, scratch)
         name = f"{FROM_PYTHON}{source.name}-{digest((scratch / 'index').read_bytes())}"
         with filelock.FileLock(_home(name).with_suffix(".lock")):
             if read_decoded(_home(name), name) is None:

@@ -10,31 +10,45 @@ from typing import Any
 import numpy as np
 import torch.utils.data
 
+from fourf.data import value_tables
 from fourf.data.archives import archive_source
 from fourf.data.dataset import Dataset, Membership
-from fourf.data.decoded import Decoded, Size
+from fourf.data.decoded import Decoded
 from fourf.data.decoded_cache import FROM_PYTHON, decode, decoded_earlier
 from fourf.data.folders import folder_source
-from fourf.data.images import WHITE
+from fourf.data.images import SUFFIXES, WHITE
 from fourf.data.named import NAMES, SOURCES
 from fourf.data.objects import object_source
-from fourf.data.sources import TEST, TRAIN, VALIDATION, some
+from fourf.data.pairs import picture_file_source, picture_folder_source
+from fourf.data.sources import TEST, TRAIN, VALIDATION, Size, fitting, some
 from fourf.data.splitting import LEFT_OUT, chosen_splits, gathered
+from fourf.data.wanted import CLASSES, Wanted, retargeted
 from fourf.exceptions import FourfError, suggestion
 from fourf.settings import LARGEST_SIDE
 
 DataSource = str | os.PathLike[str] | torch.utils.data.Dataset[Any] | Mapping[str, Any] | Dataset
-"""A name in `NAMES`, a folder of classes, an ``.npz`` file, or (image, label) pairs in Python."""
+"""A name in `NAMES`, a folder, a file, or (image, target) pairs in Python."""
+
+FORMS = {
+    "classes": "a folder of classes",
+    "values": "a CSV file, a folder with one,",
+    "image": "a picture, a folder of them,",
+}
 
 DIM = WHITE // 16
 """Twelve bits that were saved at the bottom of sixteen go no higher."""
 
 
-def load_data(data: DataSource, within: Size = (256, 256)) -> Dataset:
-    """A named set, downloaded if missing, or the user's own images, shrunk to fit `within`."""
+def load_data(data: DataSource, within: Size = (256, 256), wanted: Wanted | None = None) -> Dataset:
+    """A named set, downloaded if missing, or the user's own images, shrunk to fit `within`.
+
+    `wanted` is a design's. Without it, a named set has its own targets, and other data classes.
+    """
     if is_named(data):
-        return SOURCES[str(data)].load(str(data))
-    return split_up(own_images(data, partial(fitting, room=within)))
+        dataset = SOURCES[str(data)].load(str(data))
+    else:
+        dataset = split_up(own_images(data, partial(fitting, room=within), wanted or CLASSES))
+    return dataset if wanted is None else retargeted(dataset, wanted, within)
 
 
 def is_named(data: object) -> bool:
@@ -62,24 +76,25 @@ def anchored(data: str | os.PathLike[str], folder: Path) -> str:
     return path
 
 
-def fitting(size: Size, room: Size) -> Size:
-    """Of the same proportions, and no larger than the room."""
-    zoom = min(room[0] / size[0], room[1] / size[1], 1)
-    return max(round(size[0] * zoom), 1), max(round(size[1] * zoom), 1)
-
-
-def own_images(data: Any, size_for: Callable[[Size], Size]) -> Decoded:
+def own_images(data: Any, size_for: Callable[[Size], Size], wanted: Wanted = CLASSES) -> Decoded:
+    if isinstance(data, str) and not is_path(data):
+        return decoded_earlier(data)
     if not is_path(data):
-        is_name = isinstance(data, str)
-        return decoded_earlier(data) if is_name else decode(object_source(data), size_for)
+        return decode(object_source(data, wanted), size_for, wanted.room)
     path = Path(anchored(data, Path()))
+    suffix = path.suffix.lower() if path.is_file() else None
     try:
-        if path.is_dir():
-            source = folder_source(path)
-        elif path.is_file() and path.suffix.lower() == ".npz":
-            source = archive_source(path)
+        if suffix == ".npz":
+            source = archive_source(path, wanted)
+        elif wanted.kind == "values" and (path.is_dir() or suffix in value_tables.SUFFIXES):
+            source = value_tables.value_folder_source(path)
+        elif wanted.kind == "image" and suffix in SUFFIXES:
+            source = picture_file_source(path)
+        elif path.is_dir():
+            is_classes = wanted.kind == "classes"
+            source = folder_source(path) if is_classes else picture_folder_source(path, wanted)
         elif path.exists():
-            raise FourfError(f"{path} is neither a folder of classes nor an .npz file")
+            raise FourfError(f"{path} is neither {FORMS[wanted.kind]} nor an .npz file")
         else:
             raise FourfError(
                 f"there are no data at {path}, and no data set is called {path.name!r}; "
@@ -87,7 +102,7 @@ def own_images(data: Any, size_for: Callable[[Size], Size]) -> Decoded:
             )
     except OSError as error:
         raise FourfError(f"cannot read {error.filename or path} ({error.strerror})") from None
-    return decode(source, size_for)
+    return decode(source, size_for, wanted.room)
 
 
 def split_up(
@@ -111,6 +126,13 @@ def refuse_too_few(dataset: Dataset) -> None:
     """And warn of classes that a split lacks, or that swamp the others."""
     name, classes, known = dataset.name, dataset.classes, dataset.membership
     if known is None:
+        return
+    if dataset.targets != "classes":
+        if not (len(dataset.train) and len(dataset.validation)):
+            raise FourfError(
+                f"{name} gives {len(dataset.train):,} images for training and none to spare for "
+                "validation; give 3 or more different images that are not in a test folder"
+            )
         return
     if not 2 <= len(classes) <= LARGEST_SIDE:
         raise FourfError(

@@ -8,6 +8,7 @@ import torch
 
 from fourf.data.cache import fetch
 from fourf.data.dataset import Dataset, Split, partition
+from fourf.data.drawn import SHAPES, Shape, Wavefronts, coloured
 from fourf.data.formats import read_cifar, read_idx
 
 NUMERALS = tuple("0123456789")
@@ -17,6 +18,8 @@ NUMERALS = tuple("0123456789")
 class Digits:
     """The 8 × 8 digits that come with scikit-learn, split 70/10/20."""
 
+    in_colour: bool = False
+
     def load(self, name: str) -> Dataset:
         from sklearn.datasets import load_digits  # slow to import, and needed only here
 
@@ -24,7 +27,8 @@ class Digits:
         images = (torch.tensor(digits.images) * 255 / 16).round().to(torch.uint8)
         whole = Split(images[:, None], torch.tensor(digits.target, dtype=torch.int64))
         validation, test, train = partition(whole, round(0.1 * len(whole)), round(0.2 * len(whole)))
-        return Dataset(name, NUMERALS, train, validation, test)
+        grey = Dataset(name, NUMERALS, train, validation, test)
+        return coloured(grey) if self.in_colour else grey
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,7 @@ class CifarArchive:
         return Dataset(name, self.classes, train, validation, test)
 
 
-SOURCES: dict[str, Digits | IdxFiles | CifarArchive] = {
+SOURCES: dict[str, Digits | IdxFiles | CifarArchive | Wavefronts | Shape] = {
     "digits": Digits(),
     "mnist": IdxFiles(
         origin="https://ossci-datasets.s3.amazonaws.com/mnist",
@@ -124,6 +128,10 @@ SOURCES: dict[str, Digits | IdxFiles | CifarArchive] = {
             "test_batch.bin": "803d5f7f4d78ea53de84dbe85f74fb6d",
         },
     ),
+    "colour-digits": Digits(in_colour=True),
+    "wavefronts": Wavefronts(),
+    **SHAPES,
 }
 
 NAMES = tuple(SOURCES)
+DOWNLOADED = tuple(name for name in NAMES if isinstance(SOURCES[name], IdxFiles | CifarArchive))

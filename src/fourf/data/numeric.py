@@ -1,5 +1,6 @@
 """Images and labels that come as numbers."""
 
+import contextlib
 import math
 import unicodedata
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from fourf.data.images import WHITE
 from fourf.exceptions import FourfError
 
 MOST_CHANNELS = 64
+MOST_VALUES = 1000
 SLACK = 1e-3
 """Of a float beyond 0..1, as resizing leaves it."""
 
@@ -81,6 +83,41 @@ def class_name(label: Any, classes: Sequence[str], what: str) -> str:
 
 def class_names(names: Any, what: str) -> tuple[str, ...]:
     return tuple(class_name(name, (), what) for name in np.asarray(names).ravel())
+
+
+def as_values(target: Any, count: int, what: str) -> np.ndarray:
+    values = np.asarray(target)
+    is_row = values.dtype.kind in "biuf" and values.squeeze().ndim < 2
+    if not is_row or values.size != count or not np.isfinite(values).all():
+        raise FourfError(
+            f"{what} has the target {values.tolist()!r:.60}; give every image the same number of "
+            "finite values, in one row"
+        )
+    return values.astype(np.float64).ravel()
+
+
+def value_names(count: int, given: Sequence[str] = (), what: str = "") -> tuple[str, ...]:
+    if not 1 <= count <= MOST_VALUES:
+        raise FourfError(
+            f"{what} has {count:,} values for an image, and a task takes 1 to {MOST_VALUES}; "
+            'for pictures, use task.kind = "image"'
+        )
+    if given and not len(given) == len(set(given)) == count:
+        raise FourfError(
+            f"{what} names the values {list(given)!r:.80}; give {count} different names"
+        )
+    return tuple(given) or tuple(f"value {n + 1}" if count > 1 else "value" for n in range(count))
+
+
+def number_called(name: str, what: str) -> float:
+    """The value that a class is named by."""
+    with contextlib.suppress(ValueError):
+        if math.isfinite(number := float(name)):
+            return number
+    raise FourfError(
+        f"{what} has no table of values, and its class {name!r:.60} is not a number; "
+        "give a CSV file with a row for each image, like 1.png,0.25"
+    )
 
 
 def _has_channels_last(shape: tuple[int, ...]) -> bool:

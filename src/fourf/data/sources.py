@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fourf.data.dataset import Targets
+
 TRAIN, VALIDATION, TEST = range(3)
 UNSPLIT = -1
 SPLIT_NAMES = ("train", "validation", "test")
@@ -19,6 +21,9 @@ SPLIT_WORDS = {
 MOST_IMAGES = 10**7
 
 ImageShape = tuple[int, int, int]
+Size = tuple[int, int]
+Target = np.ndarray | Callable[[], np.ndarray] | None
+"""Values, or what gives the counts of a picture."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,7 @@ class Example:
     """Gives its counts, at their own size. It may be called from another thread."""
     label: str
     split: int
+    target: Target = None
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,10 @@ class Source:
     shape: Callable[[], ImageShape]
     examples: Callable[[], Iterator[Example]]
     classes: tuple[str, ...] = ()
-    """Their order, if the source has one."""
+    """Their order, if the source has one. For values, their names."""
+    targets: Targets = "classes"
+    target_shape: Callable[[], ImageShape] | None = None
+    """The usual one, if the targets are pictures."""
 
 
 def split_called(name: str) -> int | None:
@@ -58,6 +67,12 @@ def usual_shape(shapes: Iterable[ImageShape]) -> ImageShape:
         (rows * columns, rows, columns) for (rows, columns), n in sizes.items() if n == most
     )
     return max(shape[0] for shape in counted), *tied[len(tied) // 2][1:]
+
+
+def fitting(size: Size, room: Size) -> Size:
+    """Of the same proportions, and no larger than the room."""
+    zoom = min(room[0] / size[0], room[1] / size[1], 1)
+    return max(round(size[0] * zoom), 1), max(round(size[1] * zoom), 1)
 
 
 def natural_order(names: Iterable[str]) -> tuple[str, ...]:

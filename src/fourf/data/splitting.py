@@ -29,6 +29,9 @@ class MappedImages:
     def shape(self) -> tuple[int, ...]:
         return len(self.rows), self.channels, *self.counts.shape[2:]
 
+    def __len__(self) -> int:
+        return len(self.rows)
+
     def __getitem__(self, index: Tensor | slice) -> Tensor:
         rows = self.rows[index.cpu().numpy() if isinstance(index, Tensor) else index]
         images = levels(self.counts[np.atleast_1d(rows)], self.channels)
@@ -41,9 +44,11 @@ def chosen_splits(images: Decoded, met: Membership | None, for_testing: bool) ->
     Images that a run has `met` keep their split. `for_testing` makes a test image of every other
     one that the data put in no split.
     """
+    if images.targets == "picture":
+        return np.array([TRAIN])
     keys, copies = np.unique(images.keys, return_inverse=True)
     given = _highest(images.splits, copies, len(keys), UNSPLIT)
-    labels = _highest(images.labels, copies, len(keys), 0)
+    labels = _highest(images.strata, copies, len(keys), 0)
     before = np.full(len(keys), UNSPLIT)
     if met is not None:
         known = np.isin(met.keys, keys)
@@ -75,11 +80,21 @@ def gathered(images: Decoded, rows: np.ndarray, splits: np.ndarray, channels: in
     for split, name in enumerate(SPLIT_NAMES):
         members = np.flatnonzero(splits == split)
         members = members[np.lexsort((labels[members], keys[members]))]
-        members = members[stratified_order(torch.from_numpy(labels[members])).numpy()]
+        members = members[stratified_order(torch.from_numpy(images.strata[rows[members]])).numpy()]
         mapped = MappedImages(images.counts, rows[members], channels)
-        parts[name] = Split(mapped, torch.from_numpy(labels[members]))
+        parts[name] = Split(mapped, _labels(images, rows[members]))
     membership = Membership(keys, labels, splits.astype(np.int8), len(images.keys))
-    return Dataset(images.name, images.classes, membership=membership, **parts)
+    return Dataset(
+        images.name, images.classes, membership=membership, targets=images.targets, **parts
+    )
+
+
+def _labels(images: Decoded, rows: np.ndarray) -> Tensor | MappedImages:
+    if images.wanted is None:
+        return torch.from_numpy(images.labels[rows])
+    if images.targets == "values":
+        return torch.from_numpy(images.wanted[rows])
+    return MappedImages(images.wanted, rows, 1)
 
 
 def _highest(values: np.ndarray, groups: np.ndarray, count: int, least: int) -> np.ndarray:

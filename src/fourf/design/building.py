@@ -10,6 +10,7 @@ from torch.nn import functional
 from fourf.design.files import DesignSource, read_design
 from fourf.design.memory import refuse_if_too_large
 from fourf.design.schema import READOUTS, Design
+from fourf.design.task import Scale
 from fourf.exceptions import FourfError
 from fourf.nn import Encoder, Network
 from fourf.nn.series import Series
@@ -48,9 +49,11 @@ def _modules(design: Design) -> Network:
     stages, readout = Series.of(design.stages), design.readout
     if "frames" in type(readout).model_fields:
         readout = readout.model_copy(update={"frames": stages.frames})
-    return Network(
-        Encoder(design.input, laser=design.laser), stages, READOUTS[readout.kind](readout)
-    )
+    module = READOUTS[readout.kind](readout)
+    if design.task.kind == "values":
+        scales = design.task.scales or [Scale(name="", mean=0.0, spread=1.0)]
+        module.give_values([each.mean for each in scales], [each.spread for each in scales])
+    return Network(Encoder(design.input, laser=design.laser), stages, module)
 
 
 def blots(count: int = 8) -> torch.Tensor:

@@ -1,14 +1,16 @@
 """The tables of a design file. Those of parts and stages are defined beside them."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import BeforeValidator, Field, PlainSerializer, SerializeAsAny, Strict
 
+from fourf.data.wanted import Wanted
+from fourf.design.task import Task
 from fourf.devices import Laser
 from fourf.exceptions import FourfError, suggestion
-from fourf.nn import CameraReadout, Detectors
+from fourf.nn import CameraReadout, Detectors, ImageReadout
 from fourf.nn.encoder import InputSettings
 from fourf.nn.errors import ERRORS, error_size
 from fourf.nn.readouts.readout import Readout, ReadoutSettings
@@ -16,9 +18,11 @@ from fourf.nn.stage import StageList
 from fourf.settings import Angle, Fraction, NotNegative, Positive, Settings
 
 FORMAT = 1
+VALUE_GAIN = 5.0
+"""The standard deviations of a value that a pair of detectors reaches, by default."""
 
 READOUTS: Mapping[str, type[Readout[Any]]] = {
-    each.kind: each for each in (Detectors, CameraReadout)
+    each.kind: each for each in (Detectors, CameraReadout, ImageReadout)
 }
 
 
@@ -55,13 +59,6 @@ def _write_ranges(ranges: dict[str, float]) -> dict[str, Any]:
 Ranges = Annotated[dict[str, float], BeforeValidator(_read_ranges), PlainSerializer(_write_ranges)]
 
 
-class Task(Settings):
-    kind: Literal["classes"] = "classes"
-    loss: Literal["cross-entropy", "softmax-mse"] = "cross-entropy"
-    efficiency_floor: Fraction = 0.0
-    """The loss grows while the efficiency is below this."""
-
-
 class Augment(Settings):
     """The most that a training image is changed by."""
 
@@ -71,6 +68,8 @@ class Augment(Settings):
     """Left to right."""
     rotation: Annotated[Angle, Field(ge=0)] = 0.0
     zoom: Annotated[Fraction, Field(lt=1)] = 0.0
+    targets: Literal["stay"] | None = None
+    """Says that values or target pictures do not change when their image moves."""
 
 
 class Training(Settings):
@@ -107,6 +106,46 @@ class Design(Settings):
             found = f"{values['format']!r:.20}"
             raise FourfError(f"its format is {found}, and this fourf reads {FORMAT}; upgrade fourf")
         return values
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _give_the_readout_the_defaults_of_its_task(cls, tables: Any) -> Any:
+        task, readout = (
+            tables.get(key) if isinstance(tables, Mapping) else None for key in ("task", "readout")
+        )
+        if not (isinstance(task, Mapping) and isinstance(readout, Mapping)):
+            return tables
+        if task.get("kind") == "image":
+            readout = {"kind": ImageReadout.kind, **readout}
+        elif task.get("kind") == "values":
+            if readout.get("kind", Detectors.kind) == Detectors.kind:
+                readout = {"differential": True, "gain": VALUE_GAIN, **readout}
+            listed = task.get("scales") or task.get("values")
+            readout = {"classes": 1, **readout}
+            if isinstance(listed, list | tuple):
+                readout["classes"] = len(listed)
+        return {**tables, "readout": readout}
+
+    @pydantic.model_validator(mode="after")
+    def _refuse_a_readout_for_another_task(self) -> Self:
+        task, readout = self.task.kind, self.readout.kind
+        if (task == "image") != (readout == ImageReadout.kind):
+            raise FourfError(
+                f'task.kind = "{task}" cannot use readout.kind = "{readout}"; a picture needs '
+                '"image" for both, and classes or values need "detectors" or "camera"'
+            )
+        if task == "values" and not getattr(self.readout, "differential", True):
+            raise FourfError(
+                "readout: shares of the light add up to 1, and so cannot be separate values; "
+                "set differential = true"
+            )
+        return self
+
+    @property
+    def wanted(self) -> Wanted:
+        """What the task needs of its data."""
+        task, room = self.task, getattr(self.readout, "pixels", Wanted.room)
+        return Wanted(task.kind, task.target, task.values or (), room, self.input.colour == "grey")
 
     def table(self) -> dict[str, Any]:
         """Every setting, defaults and catalogue figures included, as a design file holds it."""

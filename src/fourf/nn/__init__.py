@@ -4,6 +4,7 @@ from fourf.nn.encoder import Encoder
 from fourf.nn.network import Measurement, Network
 from fourf.nn.readouts.camera import CameraReadout
 from fourf.nn.readouts.detectors import Detectors
+from fourf.nn.readouts.image import ImageReadout
 from fourf.nn.stage import Shot, Stage, StageSettings
 from fourf.nn.stages.absorber import Absorber
 from fourf.nn.stages.binary_filter import BinaryFilter
@@ -39,6 +40,7 @@ __all__ = [
     "Encoder",
     "Filter",
     "FreeSpace",
+    "ImageReadout",
     "Iris",
     "Layer",
     "MeasuredCurve",

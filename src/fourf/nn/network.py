@@ -27,12 +27,16 @@ from fourf.optics.field import Plane
 @dataclass(frozen=True)
 class Measurement:
     scores: Tensor
+    """Or the values, or the picture."""
     efficiencies: Tensor
-    """The power on each class's detectors over the power leaving the input, as [batch, classes]."""
+    """The power for each class, value or pixel over that leaving the input: [batch, outputs]."""
 
 
 class Network(nn.Module):
-    """Images from 0 to 1, [batch, (channels,) height, width] → scores, [batch, classes]."""
+    """Images from 0 to 1, [batch, (channels,) height, width] → what the readout gives.
+
+    That is scores, [batch, classes]; values, [batch, values]; or a picture, [batch, rows, columns].
+    """
 
     def __init__(
         self, encoder: Encoder, stages: Iterable[nn.Module], readout: Readout[Any]
@@ -45,6 +49,7 @@ class Network(nn.Module):
         wavelength, camera, count = encoder.beam.settings.wavelength, readout.settings.camera, None
         if camera is not None and not readout.levels_itself:
             count = readout.saturating_intensity(wavelength) / camera.highest_count
+        readout.expect(encoder.beam.settings.power)
         encoder.install(Bench(wavelength))
         self.stages.install(Bench(wavelength, count))
 
@@ -57,6 +62,11 @@ class Network(nn.Module):
         with full_precision(self.device):
             inputs = self._inputs(images)
             return self.read(self._illuminate(inputs), inputs)
+
+    def illumination(self, images: Tensor) -> Illumination:
+        """The light on the readout, summed over the wavelengths."""
+        with full_precision(self.device):
+            return self._illuminate(self._inputs(images))
 
     def read(self, light: Illumination, inputs: list[tuple[Tensor, Plane]]) -> Measurement:
         """The measurement of the light that these inputs gave."""
@@ -88,7 +98,7 @@ class Network(nn.Module):
                 pass
         if self.readout.levels_itself:
             with blaming(self.readout):
-                self.readout.level(self._illuminate(self._inputs(images)))
+                self.readout.level(self.illumination(images))
 
     @property
     def elements(self) -> list[Element[Any]]:

@@ -40,7 +40,7 @@ def light_chart(
         band, column = divmod(place, columns)
         panels = grid[band * len(labels) : (band + 1) * len(labels), column]
         for number, (panel, label) in enumerate(zip(panels, labels, strict=True)):
-            pictures.append(view.picture(number, label))
+            pictures.append(view.picture(number, classes[label]))
             image = draw(panel, pictures[-1])
             panel.set_ylabel("" if column else names[label], fontsize=7)
             if view is shown[-1] and isinstance(network.readout, Detectors):
@@ -51,10 +51,11 @@ def light_chart(
     for panel in grid.ravel():
         panel.set_visible(bool(panel.images))
     add_scale(figure, grid, image, pictures[-1].quantity)
-    caption = f"The simulated intensity for the first test image of a class. {SCALES}"
+    caption = f"The simulated intensity for {_chosen(network)}. {SCALES}"
     caption += " Below it is the plane's width."
     if isinstance(network.readout, Detectors):
-        caption += " Squares are detectors, and green ones those of the true class."
+        green = ", and green ones those of the true class" * (network.readout.gives == "classes")
+        caption += f" Squares are detectors{green}."
     if len(shown) < len(views):
         caption += f" These are {len(shown)} of the {len(views)} planes."
     caption += _remarks(network)
@@ -69,13 +70,15 @@ def feature_chart(
     """The light behind the 4f stages and, if a camera pools it, what the electronics receive."""
     maps = [view for view in views if isinstance(view.stage, FourierPlane)][:MOST_MAPS]
     rows = {
-        view.title: [view.picture(*each) for each in enumerate(labels)]
+        view.title: [view.picture(n, classes[label]) for n, label in enumerate(labels)]
         for view in (views[0], *maps)
     }
     if isinstance(readout := network.readout, CameraReadout):
         pooled = readout.features(Illumination.of(views[-1].field))
         rows["pooled by the camera"] = [
-            Picture(f"pooled, class {label}", COUNTS, values.view(readout.settings.pools).numpy())
+            Picture(
+                f"pooled, {classes[label]}", COUNTS, values.view(readout.settings.pools).numpy()
+            )
             for label, values in zip(labels, pooled, strict=True)
         ]
     if len(rows) == 1:
@@ -92,11 +95,14 @@ def feature_chart(
     for panel, label in zip(grid[0], labels, strict=True):
         panel.set_title(names[label])
     add_scale(figure, grid, image, picture.quantity)
-    caption = (
-        f"Simulated, for the first test image of a class. A 4f stage turns it by 180°. {SCALES}"
-    )
+    caption = f"Simulated, for {_chosen(network)}. A 4f stage turns it by 180°. {SCALES}"
     table = picture_table([picture for pictures in rows.values() for picture in pictures])
     return Chart.of(figure, "feature maps", "Feature maps", caption + _remarks(network), *table)
+
+
+def _chosen(network: Network) -> str:
+    has_classes = network.readout.gives == "classes"
+    return "the first test image of a class" if has_classes else "the first test images"
 
 
 def _remarks(network: Network) -> str:

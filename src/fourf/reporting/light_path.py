@@ -11,11 +11,13 @@ from fourf.analysis.evaluation import data_for
 from fourf.nn import Detectors
 from fourf.reporting.lettering import legible
 from fourf.reporting.masks import mask_pictures
+from fourf.reporting.outputs import draw_levels
 from fourf.reporting.pictures import PHASE, draw
 from fourf.reporting.planes import outline_detectors, views
 from fourf.reporting.saving import save
 from fourf.reporting.style import paper_style
 from fourf.runs import RunSource, open_run
+from fourf.tasks import task_for
 
 IMAGES = 3
 MOST_PLANES = 12
@@ -24,12 +26,12 @@ MOST_PLANES = 12
 @paper_style()
 @torch.no_grad()
 def plot_light_path(run: RunSource, path: str | os.PathLike[str]) -> Figure:
-    """Save the masks and, for a few test images, the light at each plane and the scores."""
+    """Save the masks and, for a few test images, the light at each plane and the output."""
     run = open_run(run)
     network, (images, labels) = run.network(), data_for(run).test.batch(slice(IMAGES))
     *before, last = views(network, images)
-    planes, probabilities = [*before[: MOST_PLANES - 1], last], network(images).softmax(1)
-    names = legible(run.record.classes, 13)
+    planes, task = [*before[: MOST_PLANES - 1], last], task_for(run.design.task)
+    names, kind = legible(run.record.classes, 13), run.design.task.kind
     figure = Figure(figsize=(1.9 * (len(planes) + 1), 2.05 * (len(images) + 1)))
     panels = figure.subplots(len(images) + 1, len(planes) + 1, squeeze=False)
     for panel in panels[0]:
@@ -41,15 +43,19 @@ def plot_light_path(run: RunSource, path: str | os.PathLike[str]) -> Figure:
             scale = "phase, 0 to 2π" if mask.quantity == PHASE else "amplitude, 0 to 1"
             panels[0, column].set(title=view.stage.name, xlabel=scale)
             panels[0, column].set_axis_on()
-        for number, label in enumerate(labels.tolist()):
-            picture = view.picture(number, label)
+        for number in range(len(images)):
+            picture = view.picture(number, "")
             draw(panels[number + 1, column], picture)
         panels[1, column].set_title(view.title)
         panels[-1, column].set_xlabel(f"{picture.width} wide")
-    for row, (label, shares) in enumerate(zip(labels.tolist(), probabilities, strict=True), 1):
+    for row, (output, target) in enumerate(
+        zip(*task.compared(network(images), labels), strict=True), 1
+    ):
         if isinstance(network.readout, Detectors):
-            outline_detectors(panels[row, -2], network.readout, label)
-        _draw_scores(panels[row, -1], shares, label, names)
+            outline_detectors(
+                panels[row, -2], network.readout, int(target) if kind == "classes" else 0
+            )
+        _OUTPUTS[kind](panels[row, -1], output, target, names)
     figure.suptitle(
         "Masks (top) and the simulated amplitude of the light, each picture to its own scale",
         fontsize=10,
@@ -57,10 +63,28 @@ def plot_light_path(run: RunSource, path: str | os.PathLike[str]) -> Figure:
     return save(figure, path)
 
 
-def _draw_scores(panel: Axes, shares: Tensor, label: int, names: list[str]) -> None:
+def _draw_scores(panel: Axes, scores: Tensor, target: Tensor, names: list[str]) -> None:
+    shares, label = scores.softmax(0), int(target)
     colours = ["tab:green" if n == label else "tab:gray" for n in range(len(names))]
     panel.barh(range(len(names)), shares.tolist(), color=colours)
     panel.set(xlim=(0, 1), ylim=(len(names) - 0.5, -0.5), xticks=[0, 1], yticks=[])
     if len(names) <= 12:
         panel.set_yticks(range(len(names)), names)
     panel.set_title(f"softmax; truly {names[label]}")
+
+
+def _draw_values(panel: Axes, values: Tensor, target: Tensor, names: list[str]) -> None:
+    panel.barh(range(len(names)), values.tolist(), color="tab:gray")
+    panel.plot(target.tolist(), range(len(names)), "o", color="tab:green")
+    panel.set(ylim=(len(names) - 0.5, -0.5), yticks=[], xlabel="standard deviations")
+    if len(names) <= 12:
+        panel.set_yticks(range(len(names)), names)
+    panel.set_title("values; green is true")
+
+
+def _draw_picture(panel: Axes, picture: Tensor, target: Tensor, names: list[str]) -> None:
+    draw_levels(panel, torch.cat([picture, target], 1).numpy())
+    panel.set_title("output and target")
+
+
+_OUTPUTS = {"classes": _draw_scores, "values": _draw_values, "image": _draw_picture}

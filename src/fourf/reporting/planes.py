@@ -25,8 +25,8 @@ class View:
     in_phase: bool = False
     """Whether the picture lies in the phase, as behind an input that is coded so."""
 
-    def picture(self, image: int, label: int) -> Picture:
-        title = f"{self.title}, class {label}"
+    def picture(self, image: int, name: str) -> Picture:
+        title = f"{self.title}, {name}"
         if self.in_phase:
             # Rounding must not wrap a phase of 0 round to 2π.
             return Picture.of_phase(title, self.field.data[image].angle() + 1e-6, self.field.grid)
@@ -34,7 +34,12 @@ class View:
 
 
 def examples(split: Split, count: int) -> tuple[torch.Tensor, list[int]]:
-    """The first image of each of the first classes, and their labels. None is chosen for looks."""
+    """The first image of each of the first classes, and their labels. None is chosen for looks.
+
+    With no classes, they are the first images and their numbers.
+    """
+    if split.batch(slice(1))[1].is_floating_point():
+        return split.batch(slice(count))[0], list(range(min(count, len(split))))
     labels = split.labels.unique()[:count]
     firsts = torch.stack([(split.labels == label).nonzero()[0, 0] for label in labels])
     return split.batch(firsts)[0], labels.tolist()
@@ -57,14 +62,15 @@ def views(network: Network, images: torch.Tensor) -> list[View]:
         fields = list(network.trace(images).values())
     in_phase = network.encoder.settings.encoding == "phase"
     first = View("input's phase" if in_phase else "input", None, fields[0], in_phase)
-    return [first, *found, View(f"on the {network.readout.kind}", None, fields[-1])]
+    last = "readout" if network.readout.gives == "image" else network.readout.kind
+    return [first, *found, View(f"on the {last}", None, fields[-1])]
 
 
 def outline_detectors(panel: Axes, readout: Detectors, label: int) -> None:
     """Those of the true class are green. Of very many, only they are drawn."""
     side, settings = readout.settings.side, readout.settings
     for number, (y, x) in enumerate((detector_centres(settings) - side / 2).tolist()):
-        true = number % settings.classes == label
+        true = readout.gives == "classes" and number % settings.classes == label
         if true or settings.count <= 64:
             colour, width = ("lime", 0.7) if true else ("white", 0.3)
             panel.add_patch(Rectangle((x, y), side, side, fill=False, ec=colour, lw=width))

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from fourf.analysis import intervals
 from fourf.analysis.controls import Control, control_input
@@ -14,9 +15,10 @@ from fourf.kernels.processors import DeviceName, processor
 from fourf.reporting import tables
 from fourf.reporting.accuracies import accuracy_chart
 from fourf.reporting.blocks import Block, Note, Section
+from fourf.reporting.fits import Fit, fit, fit_tables
 from fourf.reporting.page import figure_folder, page_path, write_page
 from fourf.reporting.precision_recall import precision_chart
-from fourf.reporting.results import Report, control_names
+from fourf.reporting.results import FitResult, Report, control_names
 from fourf.reporting.roc_curves import roc_chart
 from fourf.reporting.studying import Study, study
 from fourf.reporting.training_curves import training_chart
@@ -38,24 +40,30 @@ def report(
     """Write one self-contained page, and beside it a folder of its figures as PNG, PDF and CSV.
 
     Each run is scored once on the whole test split, with `oversample` samples of the light along
-    each pixel. `controls` trains electronic networks on the same input, for comparison.
+    each pixel. `controls` adds what the same data score without the trained optics.
     """
     page, oversample, device = page_path(out), checked_oversample(oversample), processor(device)
     named = _named(_opened(runs))
     datasets = _datasets(named.values(), data)
-    studies: list[Study] = []
+    studies: list[Study | Fit] = []
     groups: dict[object, list[Study]] = {}
     trained: dict[object, list[Control]] = {}
     for number, ((name, run), dataset) in enumerate(zip(named.items(), datasets, strict=True)):
         progress(number, len(named))
+        if dataset.targets != "classes":
+            studies.append(fit(number, name, run, dataset, controls, oversample, device))
+            continue
         key = dataset, control_input(run.design.input, dataset)
         if key not in trained:
             trained[key] = train_controls(run.design.input, dataset) if controls else []
-        studies.append(study(number, name, run, dataset, trained[key], oversample, device))
-        groups.setdefault(_identity(dataset), []).append(studies[-1])
+        studies.append(own := study(number, name, run, dataset, trained[key], oversample, device))
+        groups.setdefault(_identity(dataset), []).append(own)
     compared = [group for group in groups.values() if len(group) > 1]
+    kinds: dict[str, list[Any]] = {}
+    for each, run in zip(studies, named.values(), strict=True):
+        kinds.setdefault(run.design.task.kind, []).append(each.result)
     sections = [
-        _summary(studies, named),
+        *(_summary(results, named, kind * (len(kinds) > 1)) for kind, results in kinds.items()),
         *(_comparison(group, number) for number, group in enumerate(compared, 1)),
         *(_own_section(each, len(studies) > 1) for each in studies),
     ]
@@ -91,7 +99,9 @@ def _datasets(runs: Iterable[Run], data: DataSource | None) -> list[Dataset]:
         dataset = data_for(run, data, for_testing=True)
         if not len(dataset.test):
             raise FourfError(f"{dataset.name} has no test images; give others with --data")
-        datasets.append(kept.setdefault((_identity(dataset), dataset.image_shape), dataset))
+        if dataset.targets == "classes":
+            dataset = kept.setdefault((_identity(dataset), dataset.image_shape), dataset)
+        datasets.append(dataset)
     return datasets
 
 
@@ -111,16 +121,19 @@ def _lead(oversample: int) -> str:
     )
 
 
-def _summary(studies: list[Study], runs: dict[str, Run]) -> Section:
-    results = [each.result for each in studies]
-    blocks: list[Block | None] = [
-        tables.summary_table(results),
-        accuracy_chart(results),
-        tables.control_table(results) if control_names(results) else None,
-        training_chart({name: run.progress.history for name, run in runs.items()})
-        or Note("There are no training curves yet: training has not come to its first validation."),
-    ]
-    return Section("Summary", [block for block in blocks if block])
+def _summary(results: list[Any], runs: dict[str, Run], kind: str) -> Section:
+    """Of the runs with one kind of task, which is named if the page has others."""
+    blocks: list[Block | None]
+    if isinstance(results[0], FitResult):
+        blocks = [*fit_tables(results)]
+    else:
+        controls = tables.control_table(results) if control_names(results) else None
+        blocks = [tables.summary_table(results), accuracy_chart(results), controls]
+    blocks.append(
+        training_chart({each.name: runs[each.name].progress.history for each in results})
+        or Note("There are no training curves yet: training has not come to its first validation.")
+    )
+    return Section(f"Summary: {kind}" if kind else "Summary", [b for b in blocks if b], kind)
 
 
 def _comparison(group: list[Study], number: int) -> Section:
@@ -136,7 +149,7 @@ def _comparison(group: list[Study], number: int) -> Section:
     return Section(f"Compared on {data}", [b for b in blocks if b], f"compared {number} {data}")
 
 
-def _own_section(study: Study, among_others: bool) -> Section:
+def _own_section(study: Study | Fit, among_others: bool) -> Section:
     name = study.result.name
     if not among_others:
         return Section(name, study.blocks)

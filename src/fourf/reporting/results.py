@@ -8,6 +8,7 @@ import numpy as np
 from fourf.analysis import intervals
 from fourf.analysis.controls import Control
 from fourf.analysis.intervals import Estimate, Lead
+from fourf.tasks.headline import Headlined
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,10 @@ class ControlResult:
     lead: Lead
     """The run's accuracy less this one."""
 
+    @property
+    def figure(self) -> Estimate:
+        return self.accuracy
+
     @classmethod
     def of(cls, control: Control, right: np.ndarray) -> "ControlResult":
         """`right` says which test images the run got right."""
@@ -26,7 +31,16 @@ class ControlResult:
 
 
 @dataclass(frozen=True)
-class RunResult:
+class BaselineResult:
+    name: str
+    figure: Estimate
+    """Its headline."""
+    verdict: str
+    """Whether the run is ahead, level or behind."""
+
+
+@dataclass(frozen=True)
+class Result(Headlined):
     """Simulated on the whole test split, in fractions, with 95 % intervals."""
 
     name: str
@@ -36,8 +50,22 @@ class RunResult:
     all_optical: bool
     step: int
     finished: bool
-    accuracy: Estimate
     efficiency: Estimate
+
+
+@dataclass(frozen=True)
+class FitResult(Result):
+    """Of values or an image."""
+
+    figures: dict[str, float]
+    """Those beside the headline."""
+    controls: list[BaselineResult]
+
+
+@dataclass(frozen=True)
+class RunResult(Result):
+    """Of classes."""
+
     auc: Estimate | None
     """One against the rest, averaged over the classes."""
     commonest_class: float
@@ -45,7 +73,7 @@ class RunResult:
     controls: list[ControlResult]
 
 
-def control_names(results: Iterable[RunResult]) -> list[str]:
+def control_names(results: Iterable[RunResult | FitResult]) -> list[str]:
     return list(dict.fromkeys(each.name for result in results for each in result.controls))
 
 
@@ -54,4 +82,4 @@ class Report:
     page: str
     figures: str
     """The folder that holds each figure as PNG, PDF and CSV."""
-    runs: list[RunResult]
+    runs: list[RunResult | FitResult]

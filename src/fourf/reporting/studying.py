@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 import torch
@@ -65,18 +66,12 @@ def study(
     device: torch.device,
 ) -> Study:
     network = run.network()
-    optics = _optics(run, network, dataset)
+    bench = optics(run, network, dataset)
     network.oversample = oversample
     found = outcomes(network.to(device), run.design.task, dataset.test)
     figures, right = by_class(found), found.predictions == found.labels
     result = RunResult(
-        name=name,
-        data=data_name(dataset.name),
-        images=len(right),
-        oversample=oversample,
-        all_optical=network.all_optical,
-        step=run.progress.step,
-        finished=run.finished,
+        **common_facts(name, run, network, dataset, oversample),
         accuracy=intervals.proportion(int(right.sum()), len(right)),
         efficiency=intervals.mean(found.efficiencies),
         auc=figures.auc,
@@ -84,10 +79,13 @@ def study(
         controls=[ControlResult.of(control, right) for control in controls],
     )
     alone, classes = {name: (number, figures)}, dataset.classes
-    design = run.design.model_copy(update={"data": data_name(run.design.data)})
+    guess = (
+        f" Always giving the commonest class of the {result.images:,} test images would score "
+        f"{100 * result.commonest_class:.1f} %."
+    )
     blocks = [
-        *_introduction(run, result),
-        *optics,
+        *introduction(run, guess),
+        *bench,
         confusion_chart({"": figures.confusion}, classes, f"Of {len(right):,} test images."),
         tables.mistake_table(figures.confusion, classes)
         if len(classes) > MANY_CLASSES and not right.all()
@@ -95,42 +93,60 @@ def study(
         precision_chart(alone, classes),
         roc_chart(alone, classes),
         tables.class_table(figures, classes),
-        Listing("The design, with every value written out", design_text(design)),
+        design_listing(run),
     ]
     return Study(number, result, right, classes, figures, [block for block in blocks if block])
 
 
-def _introduction(run: Run, result: RunResult) -> list[Block | None]:
-    steps, versions = run.design.training.steps, run.record.versions
+def common_facts(
+    name: str, run: Run, network: Network, dataset: Dataset, oversample: int
+) -> dict[str, Any]:
+    return {
+        "name": name,
+        "data": data_name(dataset.name),
+        "images": len(dataset.test),
+        "oversample": oversample,
+        "all_optical": network.all_optical,
+        "step": run.progress.step,
+        "finished": run.finished,
+    }
+
+
+def introduction(run: Run, more: str = "") -> list[Block | None]:
+    step, training = run.progress.step, run.design.training
+    unfinished = (
+        f"This run is unfinished: its weights are those of step {step:,} of {training.steps:,}."
+    )
     return [
         run.design.description,
-        f"Trained on {data_name(run.record.data)} for {result.step:,} steps of "
-        f"{run.design.training.batch} images, from seed {run.record.seed}, with fourf "
-        f"{versions.get('fourf', '?')}. Always giving the commonest class of the {result.images:,} "
-        f"test images would score {100 * result.commonest_class:.1f} %.",
-        None
-        if run.finished
-        else Note(
-            f"This run is unfinished: its weights are those of step {result.step:,} of {steps:,}."
-        ),
+        f"Trained on {data_name(run.record.data)} for {step:,} steps with a batch of "
+        f"{training.batch}, from seed {run.record.seed}, with fourf "
+        f"{run.record.versions.get('fourf', '?')}.{more}",
+        None if run.finished else Note(unfinished),
     ]
 
 
-def _optics(run: Run, network: Network, dataset: Dataset) -> list[Block | None]:
+def design_listing(run: Run) -> Listing:
+    design = run.design.model_copy(update={"data": data_name(run.design.data)})
+    return Listing("The design, with every value written out", design_text(design))
+
+
+def optics(run: Run, network: Network, dataset: Dataset) -> list[Block | None]:
     """The bench and its light, sampled as in training."""
     lit = level_images(dataset if len(dataset.train) else replace(dataset, train=dataset.test))
     surveyed, findings = examine(network, run.design, lit)
     swept = run if len(dataset.validation) else None
     budget = budget_of(Subject(run.design, network, lit, swept, dataset), surveyed)
     images, labels = examples(dataset.test, EXAMPLES)
+    names = dataset.classes if dataset.targets == "classes" else [f"image {n + 1}" for n in labels]
     planes = views(network, images)
     return [
         *(Note(f"{finding.severity.capitalize()}: {finding}.") for finding in findings),
         bench_chart(layout(surveyed)),
         mask_chart(network),
         *map(kernel_chart, surveyed.of_kind(Convolution)[:MOST_CONVOLUTIONS]),
-        feature_chart(network, planes, labels, dataset.classes),
-        light_chart(network, planes, labels, dataset.classes),
+        feature_chart(network, planes, labels, names),
+        light_chart(network, planes, labels, names),
         response_chart(response_curves(surveyed)),
         power_chart(budget),
         tables.budget_table(budget),

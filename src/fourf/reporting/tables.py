@@ -26,7 +26,7 @@ def shown(estimate: Estimate | None, form: str = ".2f", scale: float = 100) -> s
         return "–"
     ends = estimate.value, estimate.low, estimate.high
     value, low, high = (f"{scale * end:{form}}".replace("-", "−") for end in ends)
-    return f"{value} ({low} to {high})"
+    return value if estimate.low == estimate.high else f"{value} ({low} to {high})"
 
 
 def summary_table(results: Sequence[RunResult]) -> Table:

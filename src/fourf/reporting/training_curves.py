@@ -1,4 +1,4 @@
-"""Loss, accuracy and efficiency as training went on."""
+"""Loss, headline and efficiency as training went on."""
 
 from collections.abc import Mapping, Sequence
 
@@ -19,31 +19,31 @@ from fourf.reporting.style import (
 )
 from fourf.runs.format import Entry
 
-PANELS = {
-    "loss": ("training loss", 1),
-    "validation_loss": ("validation loss", 1),
-    "validation_accuracy": ("validation accuracy (%)", 100),
-    "validation_efficiency": ("validation efficiency (%)", 100),
-}
-
 
 @paper_style()
 def training_chart(histories: Mapping[str, Sequence[Entry]]) -> Chart | None:
-    """The histories of runs, by their names."""
-    if not any(histories.values()):
+    """The histories of runs with one kind of task, by their names."""
+    if (first := next((each[0] for each in histories.values() if each), None)) is None:
         return None
+    headline, keys = first.headline, list(first.model_dump())
+    panels = {
+        "loss": ("training loss", 1.0),
+        "validation_loss": ("validation loss", 1),
+        "figure": (f"validation {headline.axis}", headline.scale),
+        "validation_efficiency": ("validation efficiency (%)", 100),
+    }
     names = legible(list(histories), first=1)
     figure = Figure((PAGE, 3.7 + legend_height(len(names))))
     grid = figure.subplots(2, 2, sharex=True)
-    for panel, (key, (label, scale)) in zip(grid.ravel(), PANELS.items(), strict=True):
+    for panel, (key, (label, scale)) in zip(grid.ravel(), panels.items(), strict=True):
         curves = [[scale * getattr(entry, key) for entry in each] for each in histories.values()]
         for number, (history, values) in enumerate(zip(histories.values(), curves, strict=True)):
             panel.plot([entry.step for entry in history], values, **look(number), markersize=2.5)
         every = [value for values in curves for value in values]
-        if key != "validation_accuracy" and is_wide(every):
+        if key != "figure" and is_wide(every):
             make_logarithmic(panel, "y")
-        elif key != "validation_accuracy":
-            panel.set_ylim(0, 1.08 * max(every) or 1)
+        elif key != "figure":
+            panel.set_ylim(min(0, *every), 1.08 * max(every) or 1)
         panel.set_ylabel(label)
         panel.grid()
     for panel in grid[-1]:
@@ -57,6 +57,6 @@ def training_chart(histories: Mapping[str, Sequence[Entry]]) -> Chart | None:
         "The training loss is the mean since the point before, with any penalty for low "
         "efficiency. A finished run's last point takes the whole validation split, and the others "
         "a sample.",
-        ["run", *Entry.model_fields],
+        ["run", *keys],
         [(name, *e.model_dump().values()) for name, each in histories.items() for e in each],
     )

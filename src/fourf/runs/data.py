@@ -11,9 +11,11 @@ import torch
 from fourf.data import Dataset, DataSource, load_data
 from fourf.data.dataset import Membership
 from fourf.data.decoded import Decoded
-from fourf.data.loading import fitting, is_named, is_path, own_images, split_up
-from fourf.data.sources import SPLIT_NAMES, some
+from fourf.data.loading import is_named, is_path, own_images, split_up
+from fourf.data.sources import SPLIT_NAMES, fitting, some
 from fourf.data.splitting import gathered
+from fourf.data.wanted import Wanted, retargeted
+from fourf.design.schema import Design
 from fourf.exceptions import FourfError
 from fourf.runs.membership import read_membership
 from fourf.runs.reading import Run
@@ -22,7 +24,7 @@ from fourf.runs.reading import Run
 def own_data(run: Run, data: DataSource | None = None) -> Dataset:
     """Exactly the images that the run started with, in their splits. `data` says where they are."""
     if is_named(run.record.data):
-        return load_data(run.record.data)
+        return load_data(run.record.data, run.design.input.pixels, _wanted(run))
     met, nearby = read_membership(run.folder)
     if data is None:
         data = run.record.data
@@ -34,16 +36,24 @@ def own_data(run: Run, data: DataSource | None = None) -> Dataset:
                 )
             data = nearby
     images = _at_its_size(run, data)
-    places = {name: place for place, name in enumerate(run.record.classes)}
-    labels = np.array([places.get(name, -1) for name in images.classes])[images.labels]
-    have, wanted = images.keys + labels, met.keys + met.labels  # a new label makes a new image
+    if images.targets == "classes":
+        places = {name: place for place, name in enumerate(run.record.classes)}
+        labels = np.array([places.get(name, -1) for name in images.classes])[images.labels]
+        images = replace(images, classes=run.record.classes, labels=labels)
+    have, wanted = (
+        images.keys + images.labels,
+        met.keys + met.labels,
+    )  # a new label makes a new image
     order = have.argsort()
     rows = order[have.searchsorted(wanted, sorter=order).clip(max=len(have) - 1)]
     if (lost := have[rows] != wanted).any():
-        classes = some(run.record.classes[label] for label in np.unique(met.labels[lost]))
+        fault = "are gone, edited or have another target"
+        if images.targets == "classes":
+            classes = some(run.record.classes[label] for label in np.unique(met.labels[lost]))
+            fault = f"(of {classes}) are gone, edited or in another class"
         raise FourfError(
             f"{images.name} has changed since {run.folder} was started: {lost.sum():,} of its "
-            f"{len(lost):,} images (of {classes}) are gone, edited or in another class; put them "
+            f"{len(lost):,} images {fault}; put them "
             "back, or use the data as they are now: score with --data, or train on with --init"
         )
     if (added := len(have) - met.found) > 0:
@@ -52,35 +62,54 @@ def own_data(run: Run, data: DataSource | None = None) -> Dataset:
             "left out; to use them, score with --data, or train on with --init",
             stacklevel=2,
         )
-    images = replace(images, classes=run.record.classes, labels=labels)
-    return gathered(images, rows, met.splits, _channels(run, images))
+    return _for_its_task(run, gathered(images, rows, met.splits, _channels(run, images)))
 
 
 def other_data(run: Run, data: DataSource, for_testing: bool = False) -> Dataset:
     """Data with the run's classes, size and channels. What it trained on is never held out."""
     if is_named(data):
-        dataset = load_data(data)
+        dataset = load_data(data, run.design.input.pixels, _wanted(run))
+        if dataset.targets != "classes":
+            return dataset
         places = torch.tensor(_places(run, dataset.name, dataset.classes))
         splits = {name: getattr(dataset, name) for name in SPLIT_NAMES}
         splits = {name: replace(each, labels=places[each.labels]) for name, each in splits.items()}
         return replace(dataset, classes=run.record.classes, **splits)
     images = _at_its_size(run, data)
-    labels = np.array(_places(run, images.name, images.classes))[images.labels]
-    images = replace(images, classes=run.record.classes, labels=labels)
-    return split_up(images, _met(run), _channels(run, images), for_testing)
+    if images.targets == "classes":
+        labels = np.array(_places(run, images.name, images.classes))[images.labels]
+        images = replace(images, classes=run.record.classes, labels=labels)
+    return _for_its_task(run, split_up(images, _met(run), _channels(run, images), for_testing))
 
 
-def training_data(data: DataSource, room: tuple[int, int], init: Run | None) -> Dataset:
-    """Data for a new run, which keeps the splits and the order of the classes of `init`."""
+def training_data(data: DataSource, design: Design, init: Run | None) -> Dataset:
+    """Data for a new run, which keeps the splits of `init`, and its order of classes or values."""
+    room, wanted = design.input.pixels, design.wanted
     if is_named(data):
-        dataset = load_data(data)
-        is_reordered = init is not None and sorted(init.record.classes) == sorted(dataset.classes)
-        return other_data(init, data) if init is not None and is_reordered else dataset
-    images = own_images(data, partial(fitting, room=room))
-    if init is not None and set(images.classes) == set(init.record.classes):
-        labels = np.array(_places(init, images.name, images.classes))[images.labels]
-        images = replace(images, classes=init.record.classes, labels=labels)
-    return split_up(images, None if init is None else _met(init))
+        dataset = load_data(data, room, wanted)
+        if init is not None and dataset.targets == "classes" and _has_its_names(init, dataset):
+            return other_data(init, data)
+    else:
+        images = own_images(data, partial(fitting, room=room), wanted)
+        if init is not None and images.targets == "classes" and _has_its_names(init, images):
+            labels = np.array(_places(init, images.name, images.classes))[images.labels]
+            images = replace(images, classes=init.record.classes, labels=labels)
+        dataset = retargeted(split_up(images, None if init is None else _met(init)), wanted, room)
+    if init is not None and dataset.targets == "values" and _has_its_names(init, dataset):
+        return _for_its_task(init, dataset)
+    return dataset
+
+
+def _has_its_names(run: Run, data: Dataset | Decoded) -> bool:
+    return data.targets == run.design.task.kind and set(data.classes) == set(run.record.classes)
+
+
+def _wanted(run: Run) -> Wanted:
+    return replace(run.design.wanted, names=run.record.classes)
+
+
+def _for_its_task(run: Run, dataset: Dataset) -> Dataset:
+    return retargeted(dataset, _wanted(run), run.design.input.pixels)
 
 
 def _met(run: Run) -> Membership | None:
@@ -88,7 +117,7 @@ def _met(run: Run) -> Membership | None:
 
 
 def _at_its_size(run: Run, data: DataSource) -> Decoded:
-    return own_images(data, lambda _: run.record.image_shape[1:])
+    return own_images(data, lambda _: run.record.image_shape[1:], _wanted(run))
 
 
 def _channels(run: Run, images: Decoded) -> int:

@@ -37,6 +37,20 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def read_json(path: Path, kind: type[Facts], version: int) -> Facts:
+    """A file that states its format."""
+    try:
+        table = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise FourfError(f"{path} is damaged ({error}); restore it from a copy") from None
+    if isinstance(table, dict) and table.get("format", version) != version:
+        found = f"{table['format']!r:.20}"
+        raise FourfError(
+            f"{path} has format {found}, and this fourf reads {version}; upgrade fourf"
+        )
+    return kind.read(table, f"{path} is damaged")
+
+
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], progress: Progress) -> None:
     write_checked(path, tensors, "progress", progress)
 

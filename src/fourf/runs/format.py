@@ -1,10 +1,11 @@
 """What a run folder holds. A change here needs a new FORMAT and a tested migration."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from fourf.settings import Count, Settings
+from fourf.tasks.headline import Headline, headline_among
 
 FORMAT = 1
 
@@ -25,6 +26,7 @@ class Record(Settings):
     format: int = FORMAT
     data: str
     classes: Annotated[tuple[str, ...], Field(min_length=1)]
+    """Or the names of the values."""
     image_shape: tuple[Count, Count, Count]
     seed: int
     init: str | None = None
@@ -43,14 +45,35 @@ class SplitsRecord(Settings):
 
 
 class Entry(Settings):
-    """A row of the history. The loss is the mean in training since the row before."""
+    """A row of the history. The loss is the mean in training since the row before.
+
+    It holds, and stores, only the figures of its own task.
+    """
 
     step: int
     seconds: float
     loss: float
     validation_loss: float
-    validation_accuracy: float
+    validation_accuracy: float | None = None
+    validation_nrmse: float | None = None
+    validation_r2: float | None = None
+    validation_psnr: float | None = None
+    validation_ssim: float | None = None
+    validation_correlation: float | None = None
     validation_efficiency: float
+
+    @property
+    def headline(self) -> Headline:
+        return headline_among(vars(self), "validation_")[0]
+
+    @property
+    def figure(self) -> float:
+        """The headline figure, on validation images."""
+        return headline_among(vars(self), "validation_")[1]
+
+    @model_serializer(mode="wrap")
+    def _without_absent_figures(self, write: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {name: value for name, value in write(self).items() if value is not None}
 
 
 class Progress(Settings):

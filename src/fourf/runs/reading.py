@@ -1,6 +1,5 @@
 """Opening a run."""
 
-import json
 import os
 import warnings
 from collections.abc import Iterable
@@ -14,13 +13,14 @@ from fourf.design.building import assemble
 from fourf.design.files import DESIGN_FILE, fingerprint, read_design, read_toml
 from fourf.design.schema import Design
 from fourf.exceptions import FourfError
+from fourf.kernels.processors import seeded
 from fourf.nn import Network
-from fourf.runs.files import read_tensors
+from fourf.runs.files import read_json, read_tensors
 from fourf.runs.format import CHECKPOINT, FORMAT, RECORD, WEIGHTS, Progress, Record
 
 OPTIMISER = "optimiser."
 """In a checkpoint, what the names of the optimiser's tensors start with."""
-ADJUSTMENTS = (".full_scale", ".stretch")
+ADJUSTMENTS = (".full_scale", ".stretch", ".white")
 """Tensors that one bench may have and another lack, though their masks are the same."""
 
 
@@ -62,9 +62,12 @@ class Run:
         """The trained masks on another bench. Levels that are not kept are set from the images."""
         self._warn_if_unfinished()
         network, weights = _assembled(design, training), self.weights
+        if training:
+            weights = self._with_a_readout_for(network)
         levels = {name for name in weights if name.endswith(".full_scale")}
         names = weights.keys() | network.state_dict().keys()
-        self._refuse_other_shapes(network, {n for n in names if not n.endswith(ADJUSTMENTS)})
+        adjustable = {n for n in names if n.endswith(ADJUSTMENTS) or (training and _is_layer(n))}
+        self._refuse_other_shapes(network, names - adjustable)
         network.load_state_dict({name: weights[name] for name in weights.keys() - levels}, False)
         for name, module in network.named_modules():
             if f"{name}.stretch" in weights and getattr(module, "stretch", None) is None:
@@ -81,6 +84,19 @@ class Run:
             ):
                 module.get_buffer("full_scale").copy_(weights[f"{name}.full_scale"])
         return network.eval()
+
+    def _with_a_readout_for(self, network: Network) -> dict[str, Tensor]:
+        """The weights, without an electronic layer that does not fit. Training makes a new one."""
+        own, new = (
+            {name: each.shape for name, each in side.items() if _is_layer(name)}
+            for side in (self.weights, network.state_dict())
+        )
+        if new and own != new:
+            warnings.warn(
+                f"{self.folder} has no readout of this shape, so only its masks are taken",
+                stacklevel=3,
+            )
+        return {name: each for name, each in self.weights.items() if own == new or name not in own}
 
     def _warn_if_unfinished(self) -> None:
         if not self.finished:
@@ -100,8 +116,12 @@ class Run:
                 )
 
 
+def _is_layer(name: str) -> bool:
+    return name.startswith("readout.linear.")
+
+
 def _assembled(design: Design, training: bool = False) -> Network:
-    with torch.random.fork_rng(devices=[]):
+    with seeded(design.training.seed, torch.device("cpu")):
         return assemble(design, training)
 
 
@@ -148,11 +168,4 @@ def read_record(folder: Path) -> Record:
     if not path.is_file():
         found = f"it has no {RECORD}" if folder.is_dir() else "there is no such folder"
         raise FourfError(f"{folder} is not a run: {found}")
-    try:
-        table = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise FourfError(f"{path} is damaged ({error}); restore it from a copy") from None
-    if isinstance(table, dict) and table.get("format", FORMAT) != FORMAT:
-        found = f"{table['format']!r:.20}"
-        raise FourfError(f"{path} has format {found}, and this fourf reads {FORMAT}; upgrade fourf")
-    return Record.read(table, f"{path} is damaged")
+    return read_json(path, Record, FORMAT)

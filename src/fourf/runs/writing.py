@@ -1,8 +1,6 @@
 """Starting, checkpointing and finishing a run."""
 
 import contextlib
-import csv
-import io
 import json
 import platform
 from collections.abc import Iterator, Mapping
@@ -24,11 +22,11 @@ from fourf.runs.format import (
     METRICS,
     RECORD,
     WEIGHTS,
-    Entry,
     Progress,
     Record,
 )
 from fourf.runs.membership import write_membership
+from fourf.runs.spreadsheets import write_csv
 
 
 def versions() -> dict[str, str]:
@@ -89,8 +87,7 @@ def finish(folder: Path, weights: Mapping[str, Tensor], progress: Progress) -> N
 
 
 def _write_history(folder: Path, progress: Progress) -> None:
-    text = io.StringIO()
-    table = csv.DictWriter(text, list(Entry.model_fields))
-    table.writeheader()
-    table.writerows(entry.model_dump() for entry in progress.history)
-    write_atomically(folder / HISTORY, text.getvalue().encode())
+    rows = [entry.model_dump() for entry in progress.history]
+    if not rows:  # which figures it will have is known only from the first row
+        return
+    write_csv(folder / HISTORY, list(rows[0]), (list(row.values()) for row in rows))

@@ -9,8 +9,8 @@ from fourf.design.schema import Augment
 from fourf.kernels.processors import sent
 
 
-def augmented(images: Tensor, settings: Augment, random: np.random.Generator) -> Tensor:
-    """Each of [batch, channels, height, width] gets draws of its own. Its edge fills any gap."""
+def moves(images: Tensor, settings: Augment, random: np.random.Generator) -> Tensor:
+    """An affine map for each of [batch, channels, height, width], in fractions of its sides."""
     count, (height, width) = len(images), images.shape[-2:]
     angle = random.uniform(-1, 1, count) * settings.rotation
     scale = 1 + random.uniform(-1, 1, count) * settings.zoom
@@ -21,6 +21,10 @@ def augmented(images: Tensor, settings: Augment, random: np.random.Generator) ->
         [sign * cosine, -sign * sine * height / width, 2 * across / width],
         [sine * width / height, cosine, 2 * down / height],
     ]
-    origins = sent(torch.from_numpy(np.array(matrices)).permute(2, 0, 1), images)
+    return sent(torch.from_numpy(np.array(matrices)).permute(2, 0, 1), images)
+
+
+def moved(images: Tensor, origins: Tensor) -> Tensor:
+    """The images, or targets of the same proportions, under `moves`. An edge fills any gap."""
     grid = functional.affine_grid(origins, list(images.shape), align_corners=False)
     return functional.grid_sample(images, grid, padding_mode="border", align_corners=False)

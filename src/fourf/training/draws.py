@@ -10,7 +10,7 @@ from torch import Tensor
 from fourf.data import Split
 from fourf.design.schema import Training
 from fourf.kernels.processors import generator
-from fourf.training.augmentation import augmented
+from fourf.training.augmentation import moved, moves
 from fourf.training.team import Team
 
 RESIDENT_BYTES = 2**30
@@ -19,10 +19,10 @@ ORDER, NOISE, AUGMENTATION = 1, 2, 3
 
 
 def batches(
-    split: Split, recipe: Training, device: torch.device
+    split: Split, recipe: Training, device: torch.device, moves_targets: bool = False
 ) -> Callable[[int], tuple[Tensor, Tensor]]:
     """The images and labels for each step. A split that is small enough stays on a GPU."""
-    size = len(split) * split.batch(slice(1))[0].nbytes
+    size = len(split) * sum(part.nbytes for part in split.batch(slice(1)))
     resident = device.type != "cpu" and size <= RESIDENT_BYTES
     kept = [whole.to(device) for whole in split.batch(slice(None))] if resident else []
 
@@ -35,7 +35,9 @@ def batches(
             images, labels = (part.to(device, non_blocking=True) for part in split.batch(indices))
         if recipe.augment is not None:
             random = np.random.default_rng([recipe.seed, AUGMENTATION, step])
-            images = augmented(images, recipe.augment, random)
+            origins = moves(images, recipe.augment, random)
+            images = moved(images, origins)
+            labels = moved(labels, origins) if moves_targets else labels
         return images, labels
 
     return batch_at

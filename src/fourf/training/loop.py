@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from fourf.analysis.evaluation import level_images, score
+from fourf.analysis.evaluation import level_batch, score
 from fourf.data import Dataset
 from fourf.exceptions import FourfError
 from fourf.runs import writing
@@ -23,7 +23,7 @@ VALIDATION_IMAGES = 1000
 STEPS_AHEAD = 50
 """A GPU is asked for its losses only so often, because each time means waiting for it."""
 LEVEL_STEPS = 50
-"""An automatic exposure on detectors follows the light, which training gathers onto them."""
+"""An automatic exposure, and a picture's white, follow the light as training gathers it."""
 
 
 class Observer:
@@ -49,7 +49,11 @@ def take_steps(
     recipe, network, team = trainer.recipe, trainer.network, trainer.team
     interval = max(recipe.steps // VALIDATIONS, FEWEST_STEPS_BETWEEN_VALIDATIONS)
     history, loss_sum, unread = list(progress.history), progress.loss_sum, []
-    batch_at = draws.batches(dataset.train, recipe, team.device)
+    task, exposes = trainer.task, network.readout.follows_the_light
+    moves_targets = recipe.augment is not None and task.moves_targets(recipe.augment, dataset)
+    if dataset.targets == "picture":  # a batch would hold only copies
+        recipe = recipe.model_copy(update={"batch": team.size})
+    batch_at = draws.batches(dataset.train, recipe, team.device, moves_targets)
     saved = time.monotonic()
     began = saved - progress.seconds
     observer.started(progress.step, recipe.steps)
@@ -58,8 +62,11 @@ def take_steps(
         unread.append(trainer.step(step - 1, images, labels))
         last = step == recipe.steps
         validates = step % interval == 0 or last
-        if network.readout.follows_the_light and (step % LEVEL_STEPS == 0 or last):
-            network.set_levels(level_images(dataset).to(team.device), stages=False)
+        if (exposes or task.has_levels) and (step % LEVEL_STEPS == 0 or last):
+            lit, wanted = (part.to(team.device) for part in level_batch(dataset))
+            if exposes:
+                network.set_levels(lit, stages=False)
+            task.level(network, lit, wanted)
         if not (images.is_cpu or validates or len(unread) == STEPS_AHEAD):
             continue
         for number, loss in enumerate(torch.stack(unread).tolist(), step + 1 - len(unread)):
@@ -73,9 +80,7 @@ def take_steps(
             continue
         if validates:
             trainer.refuse_broken_weights()
-            figures = score(
-                network, trainer.task, dataset.validation, None if last else VALIDATION_IMAGES
-            )
+            figures = score(network, task, dataset.validation, None if last else VALIDATION_IMAGES)
             validation = {f"validation_{name}": value for name, value in figures.items()}
             mean = loss_sum / (step - (history[-1].step if history else 0))
             history.append(

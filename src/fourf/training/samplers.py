@@ -73,13 +73,13 @@ def random_positions(space: Space, *seeds: int) -> Iterator[dict[str, float]]:
 
 
 def is_hopeless(study: Study, curve: Mapping[int, float]) -> bool:
-    """Whether a trial's best so far is below the median of the finished ones, at this step."""
+    """Whether a trial's best so far is worse than the median of the finished ones, at this step."""
     with quiet_optuna() as optuna:
         pruner = optuna.pruners.MedianPruner(n_startup_trials=UNPRUNED_TRIALS)
         finished = [each for each in study.trials if each.state == "finished"]
-        trial = _mirror(optuna, study.plan.vary, finished, pruner=pruner).ask()
-        for step, accuracy in curve.items():
-            trial.report(accuracy, step)
+        trial = _mirror(optuna, study, finished, pruner=pruner).ask()
+        for step, figure in curve.items():
+            trial.report(figure, step)
         return trial.should_prune()
 
 
@@ -88,7 +88,7 @@ def _learnt(study: Study, seed: int) -> dict[str, float]:
     with quiet_optuna() as optuna:
         kind = getattr(optuna.samplers, LEARNERS[study.plan.sampler])
         ended = [each for each in study.trials if each.state != "started"]
-        mirror = _mirror(optuna, space, ended, sampler=kind(seed=seed, n_startup_trials=2))
+        mirror = _mirror(optuna, study, ended, sampler=kind(seed=seed, n_startup_trials=2))
         asked = mirror.ask(_distributions(optuna, space)).params
     return {
         key: axis.position(asked[key]) if isinstance(axis, Choices) else asked[key]
@@ -96,12 +96,14 @@ def _learnt(study: Study, seed: int) -> dict[str, float]:
     }
 
 
-def _mirror(optuna: Any, space: Space, trials: list[Trial], **options: Any) -> Any:
+def _mirror(optuna: Any, study: Study, trials: list[Trial], **options: Any) -> Any:
     """The trials as Optuna holds them. A failure counts as the worst result, to be avoided."""
-    mirror = optuna.create_study(direction="maximize", **options)
+    space, rises = study.plan.vary, study.headline.sign > 0
+    mirror = optuna.create_study(direction="maximize" if rises else "minimize", **options)
     distributions = _distributions(optuna, space)
-    worst = min((trial.accuracy for trial in trials if trial.accuracy is not None), default=0)
-    for trial in trials:
+    figures = [getattr(trial, study.headline.name) for trial in trials]
+    worst = (min if rises else max)((each for each in figures if each is not None), default=0)
+    for trial, figure in zip(trials, figures, strict=True):
         at = trial.positions
         params = {
             key: axis.index(at[key]) if isinstance(axis, Choices) else at[key]
@@ -109,7 +111,7 @@ def _mirror(optuna: Any, space: Space, trials: list[Trial], **options: Any) -> A
         }
         mirror.add_trial(
             optuna.trial.create_trial(
-                value=worst if trial.accuracy is None else trial.accuracy,
+                value=worst if figure is None else figure,
                 params=params,
                 distributions=distributions,
                 intermediate_values=trial.curve,

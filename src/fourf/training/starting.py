@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from fourf.analysis.check import examine
-from fourf.analysis.evaluation import level_images
+from fourf.analysis.evaluation import level_batch
 from fourf.data import Dataset, DataSource
 from fourf.data.loading import is_named, refuse_too_few
 from fourf.design.building import assemble
@@ -23,6 +23,7 @@ from fourf.runs import Run, RunSource, open_run, writing
 from fourf.runs.data import own_data, training_data
 from fourf.runs.format import CHECKPOINT, RECORD, WEIGHTS, Progress, Record
 from fourf.runs.reading import read_record
+from fourf.tasks import adapted, task_for
 from fourf.training.loop import Observer, take_steps
 from fourf.training.team import Team, gathered
 from fourf.training.trainer import Trainer, refuse_untrainable
@@ -130,10 +131,10 @@ def _begin(
     source = None if init is None else open_run(init)
     with seeded(0, torch.device("cpu")):
         assemble(design, training=True)  # too large is said before the data are decoded
-    dataset = training_data(design.data if data is None else data, design.input.pixels, source)
+    dataset = training_data(design.data if data is None else data, design, source)
     refuse_too_few(dataset)
-    design = read_design(design, {"data": dataset.name, "readout.classes": len(dataset.classes)})
-    images = level_images(dataset)
+    design = adapted(design, dataset, source.design if source else None)
+    images, targets = level_batch(dataset)
     if source is None:
         with seeded(design.training.seed, torch.device("cpu")):
             network = assemble(design, training=True)
@@ -141,6 +142,7 @@ def _begin(
     else:
         same_light = (design.laser, design.input) == (source.design.laser, source.design.input)
         network = source.network_on(design, images, keep_levels=same_light, training=True)
+    task_for(design.task).level(network, images, targets)
     _, found = examine(network, design, images)
     refuse_untrainable(network, design, team)
     faults = [finding for finding in found if finding.severity == "error"]
@@ -164,7 +166,11 @@ def _refuse_another_run(
     design: Design, data: DataSource | None, init: RunSource | None, stored: Run
 ) -> None:
     now, then = (dict(_flattened(each.table())) for each in (design, stored.design))
-    now["readout.classes"] = then["readout.classes"]
+    for key in then:  # these follow from the data
+        if key.startswith(("readout.classes", "task.scales")) or (
+            key == "task.target" and key not in now
+        ):
+            now[key] = then[key]
     if not is_named(then["data"]) and not is_named(now["data"]):
         now["data"] = then["data"]  # they may have moved, and are known by their images
     elif not isinstance(data, str | os.PathLike | None):

@@ -14,9 +14,11 @@ from pydantic import Field, JsonValue, Strict
 from fourf.design.files import design_text, read_design
 from fourf.design.schema import Design
 from fourf.exceptions import FourfError
-from fourf.runs.files import PARTIAL, write_atomically
+from fourf.runs.files import PARTIAL, read_json, write_atomically
 from fourf.runs.spreadsheets import write_csv
 from fourf.settings import Settings
+from fourf.tasks import TASKS
+from fourf.tasks.headline import Headline, Headlined
 from fourf.training.search_space import Choices, Range
 
 FORMAT = 1
@@ -52,10 +54,13 @@ class Trial(Settings):
     seed: int
     state: Literal["started", "finished", "pruned", "failed"] = "started"
     accuracy: float | None = None
+    nrmse: float | None = None
+    psnr: float | None = None
+    """Only the headline of its task is given."""
     efficiency: float | None = None
     loss: float | None = None
     curve: dict[int, float] = Field(default_factory=dict)
-    """The accuracy by step."""
+    """The headline by step."""
     reason: str = ""
     """Why it failed."""
 
@@ -65,13 +70,13 @@ class Trial(Settings):
 
 
 @dataclass(frozen=True)
-class Score:
+class Score(Headlined):
     """The means over the seeds of one setting, and the standard deviations of one seed."""
 
     values: dict[str, Any]
     trials: list[int]
-    accuracy: float
-    accuracy_spread: float | None
+    spread: float | None
+    """Of the headline."""
     efficiency: float
     efficiency_spread: float | None
 
@@ -85,22 +90,27 @@ class Study(Settings):
     def design(self) -> Design:
         return Design.read(self.plan.design)
 
+    @property
+    def headline(self) -> Headline:
+        return TASKS[self.plan.design["task"]["kind"]].headline
+
     def with_trial(self, trial: Trial) -> "Study":
         trials = (*self.trials[: trial.number - 1], trial, *self.trials[trial.number :])
         return self.model_copy(update={"trials": trials})
 
     def ranking(self) -> list[Score]:
         """The settings whose seeds have all finished, best first. The lower loss breaks a tie."""
-        seeds = self.plan.seeds
+        seeds, name, sign = self.plan.seeds, self.headline.name, self.headline.sign
         settings = (self.trials[n : n + seeds] for n in range(0, len(self.trials), seeds))
         whole = [each for each in settings if sum(t.state == "finished" for t in each) == seeds]
-        whole.sort(key=lambda each: (-_spread(each, "accuracy")[0], _spread(each, "loss")[0]))
+        whole.sort(key=lambda each: (-sign * _spread(each, name)[0], _spread(each, "loss")[0]))
         return [
             Score(
                 each[0].values,
                 [trial.number for trial in each],
-                *_spread(each, "accuracy"),
+                _spread(each, name)[1],
                 *_spread(each, "efficiency"),
+                **{name: _spread(each, name)[0]},
             )
             for each in whole
         ]
@@ -130,15 +140,7 @@ def read_study(folder: Path) -> Study | None:
         if folder.is_file() or names - {LOCK, f".{STUDY}{PARTIAL}"}:
             raise FourfError(f"{folder} exists already, and is not a sweep; choose another --out")
         return None
-    try:
-        table = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise FourfError(f"{path} is damaged ({error}); restore it from a copy") from None
-    if isinstance(table, dict) and table.get("format", FORMAT) != FORMAT:
-        raise FourfError(
-            f"{path} has format {table['format']}, and this fourf reads {FORMAT}; upgrade fourf"
-        )
-    return Study.read(table, f"{path} is damaged")
+    return read_json(path, Study, FORMAT)
 
 
 def stored_study(folder: Path) -> Study:
@@ -150,21 +152,22 @@ def stored_study(folder: Path) -> Study:
 def write_study(folder: Path, study: Study) -> None:
     """The table and the best design follow from the study, so they come after it."""
     write_atomically(folder / STUDY, study.model_dump_json().encode())
-    figures = ["validation_accuracy", "validation_efficiency", "validation_loss"]
+    names = study.headline.name, "efficiency", "loss"
+    figures = [f"validation_{name}" for name in names]
     write_csv(
         folder / TABLE,
         ["trial", "state", *study.plan.vary, "seed", *figures, "steps", "reason"],
-        map(_row, study.trials),
+        (_row(trial, names) for trial in study.trials),
     )
     if ranking := study.ranking():
         best = read_design(study.design, study.trials[ranking[0].trials[0] - 1].overrides)
         write_atomically(folder / BEST, design_text(best).encode())
 
 
-def _row(trial: Trial) -> list[object]:
+def _row(trial: Trial, names: tuple[str, ...]) -> list[object]:
     values = [
         json.dumps(value) if isinstance(value, bool | list | dict) else value
         for value in trial.values.values()
     ]
-    figures = [trial.accuracy, trial.efficiency, trial.loss, max(trial.curve, default=None)]
+    figures = [*(getattr(trial, name) for name in names), max(trial.curve, default=None)]
     return [trial.number, trial.state, *values, trial.seed, *figures, trial.reason]

@@ -54,6 +54,8 @@ def _refuse_contradictions(plan: Plan) -> None:
         raise FourfError(
             "there is nothing to sweep; give --vary KEY=LOW..HIGH, --vary KEY=A,B,C or --seeds N"
         )
+    if {"task", "task.kind"} & plan.vary.keys():
+        raise FourfError("kinds of task have no figure in common to rank by; sweep each alone")
     if plan.seeds > 1 and plan.prune:
         raise FourfError("pruning the worse seeds would bias their mean; leave out --prune")
     if plan.seeds > 1 and "training.seed" in plan.vary:

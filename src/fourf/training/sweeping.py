@@ -11,6 +11,7 @@ from fourf.data import load_data
 from fourf.design.files import DesignSource, read_design
 from fourf.exceptions import FourfError
 from fourf.kernels.processors import DeviceName, processor
+from fourf.tasks.headline import HEADLINES
 from fourf.training.samplers import next_trial
 from fourf.training.sharing import Watch, claimed, refuse_torchrun, unwatched
 from fourf.training.study import (
@@ -84,7 +85,8 @@ def sweep(
             refuse_another_plan(plan, stored.plan, folder)
         return Study(plan=plan, trials=stored.trials if stored else ())
 
-    load_data(wanted().design.data)
+    first = wanted().design
+    load_data(first.data, first.input.pixels, first.wanted)
     with turn(folder):
         write_study(folder, wanted())  # again, now that nobody else can write
     while True:
@@ -131,9 +133,10 @@ def _title(study: Study, trial: Trial) -> str:
 
 def _summary(folder: Path, study: Study) -> Sweep:
     ranking = study.ranking()
+    unsaid = {"positions", "curve", *(each.name for each in HEADLINES if each != study.headline)}
     return Sweep(
         ranking=ranking,
-        trials=[trial.model_dump(exclude={"positions", "curve"}) for trial in study.trials],
+        trials=[trial.model_dump(exclude=unsaid) for trial in study.trials],
         table=str(folder / TABLE),
         best_design=str(folder / BEST) if ranking else None,
         best_run=str(run_folder(folder, ranking[0].trials[0])) if ranking else None,

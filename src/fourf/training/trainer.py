@@ -14,7 +14,7 @@ from fourf.design.schema import Design
 from fourf.exceptions import FourfError
 from fourf.nn import Network
 from fourf.runs.reading import OPTIMISER
-from fourf.tasks import Classes, task_for
+from fourf.tasks import BaseTask, task_for
 from fourf.training import draws
 from fourf.training.pieces import images_at_once
 from fourf.training.team import Team
@@ -30,7 +30,7 @@ def refuse_untrainable(network: Network, design: Design, team: Team) -> None:
 class _Objective(nn.Module):
     """The loss as a module, which is what DistributedDataParallel wraps."""
 
-    def __init__(self, network: Network, task: Classes, team: Team) -> None:
+    def __init__(self, network: Network, task: BaseTask, team: Team) -> None:
         super().__init__()
         self.network, self.task, self.team = network, task, team
 

@@ -39,7 +39,7 @@ class _Pruner(Observer):
         self.observer.validated(entry)
         self.history.append(entry)
         if entry.step < self.steps and is_hopeless(stored_study(self.folder), _curve(self.history)):
-            self.observer.warned("pruned: it is below the median of the finished trials")
+            self.observer.warned("pruned: it is worse than the median of the finished trials")
             raise _Pruned
 
 
@@ -63,10 +63,10 @@ def trained(
         reason = str(error).removesuffix(" (--force trains it all the same)")
         observer.warned(f"trial {trial.number} failed: {reason}")
         return trial.model_copy(update={"state": "failed", "reason": reason})
-    figures = ("accuracy", "efficiency", "loss")
+    figures = (study.headline.name, "efficiency", "loss")
     last = {name: getattr(history[-1], f"validation_{name}") for name in figures}
     return trial.model_copy(update={"state": state, "curve": _curve(history), **last})
 
 
 def _curve(history: list[Entry]) -> dict[int, float]:
-    return {entry.step: entry.validation_accuracy for entry in history}
+    return {entry.step: entry.figure for entry in history}

@@ -12,7 +12,7 @@ metres, watts = units.length.show, units.power.show
 @dataclass(frozen=True)
 class Finding:
     severity: Literal["error", "warning"]
-    """An error cannot be built or cannot be simulated rightly. A warning costs accuracy."""
+    """An error cannot be built or cannot be simulated rightly. A warning costs performance."""
     rule: str
     stage: str
     problem: str

@@ -13,7 +13,7 @@ from fourf.nn.levels import bright_level
 
 FAINT = 1e-3
 FEWEST_PHOTONS = 10
-"""For each class."""
+"""For each class, value or pixel."""
 NONLINEAR_RANGE = 30
 """How many times too dim or too bright the light may be before an element is all but linear."""
 
@@ -62,8 +62,10 @@ def light_arrives(survey: Survey) -> Iterator[Finding]:
             yield (warning if after > 0 else error)("dark", element, problem, remedy)
     wavelength = survey.source.wavelength
     joules = readout.total_power(survey.illumination).mean().item() * readout.exposure(wavelength)
-    if (photons := joules / photon_energy(wavelength)) < FEWEST_PHOTONS * readout.settings.classes:
-        problem = f"{photons:.2g} photons in an exposure are too few to tell the classes apart"
+    if (photons := joules / photon_energy(wavelength)) < FEWEST_PHOTONS * readout.outputs:
+        problem = (
+            f"{photons:.2g} photons in an exposure are too few for {readout.outputs:,} readings"
+        )
         yield warning("photons", readout, problem, "use more laser power or a longer exposure")
 
 

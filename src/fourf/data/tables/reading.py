@@ -51,20 +51,21 @@ def read_table(path: str | os.PathLike[str], *, most_columns: int | None = None)
     than `most_columns` raise a `FourfError`.
     """
     try:
-        return _parse(_read_lines(Path(path)), most_columns)
+        return _parse(read_lines(Path(path)), most_columns)
     except FourfError as error:
         raise FourfError(f"{os.fspath(path)}: {error}") from None
 
 
-def _read_lines(path: Path) -> list[str]:
+def read_lines(path: Path, largest: int = LARGEST_FILE) -> list[str]:
     try:
         with path.open("rb") as file:
-            content = file.read(LARGEST_FILE + 1)
+            content = file.read(largest + 1)
     except OSError as error:
         raise FourfError(f"cannot be opened ({error.strerror}); check the path") from None
-    if len(content) > LARGEST_FILE:
+    if len(content) > largest:
         raise FourfError(
-            f"is over the {LARGEST_FILE / 1e6:g} MB limit for a table; average repeated readings"
+            f"is over the {largest / 1e6:g} MB limit for a table; "
+            + ("average repeated readings" if largest == LARGEST_FILE else "use an .npz file")
         )
     try:
         text = content.decode("utf-8-sig")

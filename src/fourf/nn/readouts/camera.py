@@ -34,7 +34,8 @@ class CameraReadout(Readout[CameraReadoutSettings]):
         self.linear = nn.Linear(settings.frames * math.prod(settings.pools), settings.classes)
 
     def forward(self, light: Field | Illumination) -> Tensor:
-        return self.linear(self.with_noise_error(self.features(Illumination.of(light))))
+        features = self.with_noise_error(self.features(Illumination.of(light)))
+        return self.in_units(self.linear(features))
 
     def features(self, light: Illumination) -> Tensor:
         """The highest count in each pool, as a fraction of the camera's range."""
@@ -53,7 +54,9 @@ class CameraReadout(Readout[CameraReadoutSettings]):
         return Pool(self.settings.pools, self.grain(len(light), pixels, plane.wavelength, light))
 
     def collected(self, light: Illumination) -> Tensor:
-        return self.total_power(light)[:, None].expand(-1, self.settings.classes)
+        """One class counts, and has all of the light. Values all count, and share it."""
+        watts = self.total_power(light)[:, None].expand(-1, self.outputs)
+        return watts / self.outputs if self.gives == "values" else watts
 
     def total_power(self, light: Illumination) -> Tensor:
         intensity, pixels = self.on_sensor(light)

@@ -1,4 +1,4 @@
-"""A detector, or a pair of them, for each class."""
+"""A detector, or a pair of them, for each class or value."""
 
 import itertools
 import math
@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from fourf import units
-from fourf.devices.camera import photon_energy
 from fourf.exceptions import FourfError
 from fourf.kernels.processors import sent
 from fourf.nn import errors
@@ -90,7 +89,8 @@ class Detectors(Readout[DetectorSettings]):
         readings = self.with_noise_error(self._readings(light))
         if settings.differential:
             positive, negative = readings.chunk(2, dim=1)
-            return settings.gain * (positive - negative) / (positive + negative + DARK)
+            scores = settings.gain * (positive - negative) / (positive + negative + DARK)
+            return self.in_units(scores)
         return settings.gain * readings / (readings.sum(1, keepdim=True) + DARK)
 
     def collected(self, light: Illumination) -> Tensor:
@@ -106,19 +106,10 @@ class Detectors(Readout[DetectorSettings]):
 
     def _readings(self, light: Illumination) -> Tensor:
         """W/m² on each detector, as the camera or the photon counters give it."""
-        (intensity, grid), camera = self.on_sensor(light), self.settings.camera
-        if camera is not None:
-            full = self.saturating_intensity(light.wavelength)
-            frames = camera.digitise(self.with_camera_noise(intensity, light.wavelength) / full)
-            return self._means(frames, grid) * full
-        readings = self._means(intensity, grid)
-        if not self.draws_noise:
-            return readings
-        exposure = self.exposure(light.wavelength) * intensity.shape[1]
-        photons = self.settings.side**2 * exposure / photon_energy(light.wavelength)
-        expected = (readings.detach().double() * photons).clamp(max=1e15)
-        noise = (torch.poisson(expected) - expected) / photons
-        return (readings + noise.to(readings)).clamp(min=0)
+        intensity, grid = self.on_sensor(light)
+        if self.settings.camera is not None:
+            return self._means(self.recorded(intensity, light.wavelength), grid)
+        return self.with_shot_noise(self._means(intensity, grid), self.settings.side**2, light)
 
     def _means(self, intensity: Tensor, grid: Grid) -> Tensor:
         """The mean intensity on each detector, over all frames."""

@@ -1,6 +1,7 @@
-"""The base of the readouts, and the camera that either may look through."""
+"""The base of the readouts, and the camera that any may look through."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeVar
 
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 
 from fourf.devices import Camera
+from fourf.devices.camera import photon_energy
 from fourf.kernels import Grain, Pool
 from fourf.kernels.processors import on_host
 from fourf.nn import errors
@@ -46,7 +48,7 @@ class Illumination:
 class ReadoutSettings(Settings):
     kind: str = ""
     classes: Count = 10
-    """Training sets it from the data."""
+    """How many classes, or values. Training sets it from the data."""
     camera: Camera | None = None
     binning: Count = 1
     """The camera's pixels are averaged in squares of this side."""
@@ -60,10 +62,14 @@ ReadoutSettingsType = TypeVar("ReadoutSettingsType", bound=ReadoutSettings)
 
 
 class Readout(Element[ReadoutSettingsType]):
-    """Light → scores of shape [batch, classes]."""
+    """Light → scores of shape [batch, classes], or values, or a picture."""
 
     ERRORS: ClassVar[tuple[str, ...]] = (*errors.SHIFTS, "rotation", "noise")
+    gives = "classes"
+    """The kind of task that its output is for."""
     full_scale: Tensor
+    _centres: Tensor
+    _spreads: Tensor
 
     def __init__(self, settings: ReadoutSettingsType | None = None, /, **options: Any) -> None:
         super().__init__(settings, **options)
@@ -76,8 +82,25 @@ class Readout(Element[ReadoutSettingsType]):
     def forward(self, light: Field | Illumination) -> Tensor:
         raise NotImplementedError
 
+    @property
+    def outputs(self) -> int:
+        """The numbers that it gives for each image."""
+        return self.settings.classes
+
+    def give_values(self, means: Sequence[float], spreads: Sequence[float]) -> None:
+        """Give mean + spread × score, in float64 so that a large mean loses nothing."""
+        self.gives = "values"
+        for name, numbers in (("_centres", means), ("_spreads", spreads)):
+            self.register_buffer(name, torch.tensor(numbers, dtype=torch.float64), persistent=False)
+
+    def in_units(self, scores: Tensor) -> Tensor:
+        return self._centres + self._spreads * scores if self.gives == "values" else scores
+
+    def expect(self, power: float) -> None:
+        """Take a first scale from the laser's power, if it has one to set."""
+
     def collected(self, light: Illumination) -> Tensor:
-        """The watts that count for each class, as [batch, classes], averaged over the frames."""
+        """The watts that count for each output, as [batch, outputs], averaged over the frames."""
         raise NotImplementedError
 
     def total_power(self, light: Illumination) -> Tensor:
@@ -156,6 +179,23 @@ class Readout(Element[ReadoutSettingsType]):
         frames, (height, width) = math.prod(intensity.shape[:-2]), intensity.shape[-2:]
         grain = self.grain(frames, height * width, wavelength, intensity)
         return intensity if grain is None else grain(intensity)
+
+    def recorded(self, intensity: Tensor, wavelength: float) -> Tensor:
+        """The W/m² that the camera's counts stand for, with its noise, clipping and rounding."""
+        assert self.settings.camera is not None
+        full = self.saturating_intensity(wavelength)
+        noisy = self.with_camera_noise(intensity, wavelength)
+        return self.settings.camera.digitise(noisy / full) * full
+
+    def with_shot_noise(self, readings: Tensor, area: float, light: Illumination) -> Tensor:
+        """W/m² as ideal photon counters of this area give them, over all the frames."""
+        if not self.draws_noise:
+            return readings
+        exposure = self.exposure(light.wavelength) * light.intensity.shape[1]
+        photons = area * exposure / photon_energy(light.wavelength)
+        expected = (readings.detach().double() * photons).clamp(max=1e15)
+        noise = (torch.poisson(expected) - expected) / photons
+        return (readings + noise.to(readings)).clamp(min=0)
 
     def pooling(self, light: Tensor, plane: Plane) -> Pool | None:
         """A step that leaves only what the scores need of this light, once it is in that plane."""

@@ -1,0 +1,99 @@
+"""What values and pictures score with no trained optics, on the same test images."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fourf.analysis.controls import BATCH, encoded, encoding
+from fourf.analysis.evaluation import level_batch
+from fourf.analysis.outcomes import errors_by_image
+from fourf.data import Dataset, Split
+from fourf.design.building import assemble
+from fourf.design.schema import Design
+from fourf.kernels.processors import seeded
+from fourf.tasks import task_for
+
+MOST_IMAGES = 10_000
+MOST_MODES = 1024
+"""The linear layer sees the strongest principal components of a larger input."""
+AT_ONCE = 64
+RIDGES = (1e-6, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0)
+"""Penalties on the squared weights, of which validation chooses one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    name: str
+    squared_errors: np.ndarray
+    """Of each test image, as the task counts them."""
+
+
+def baselines(design: Design, dataset: Dataset, device: torch.device) -> list[Baseline]:
+    """Data that are only for testing have none."""
+    if not len(dataset.train) or not len(dataset.validation):
+        return []
+    if design.task.kind == "values":
+        return [_constant(design, dataset), _linear(design, dataset)]
+    if dataset.targets == "picture":
+        return [_even(design, dataset), _untrained(design, dataset, device)]
+    return [_constant(design, dataset), _untrained(design, dataset, device)]
+
+
+def _compared(design: Design, split: Split, most: int | None = None) -> Iterator[Tensor]:
+    """The targets, as a loss takes them."""
+    task, shape = task_for(design.task), getattr(design.readout, "pixels", (1,))
+    for start in range(0, min(len(split), most or len(split)), AT_ONCE):
+        targets = split.labels[start : start + AT_ONCE]
+        yield task.compared(torch.zeros(1, *shape), targets)[1]
+
+
+def _errors(design: Design, split: Split, guess: Callable[[Tensor], Tensor]) -> np.ndarray:
+    parts = ((each - guess(each)).square().flatten(1).mean(1) for each in _compared(design, split))
+    return torch.cat(list(parts)).double().numpy()
+
+
+def _constant(design: Design, dataset: Dataset) -> Baseline:
+    sums = [(each.sum(0), len(each)) for each in _compared(design, dataset.train, MOST_IMAGES)]
+    mean = sum(total for total, _ in sums) / sum(count for _, count in sums)
+    errors = _errors(design, dataset.test, lambda _: torch.as_tensor(mean))
+    return Baseline("the mean training target", errors)
+
+
+def _even(design: Design, dataset: Dataset) -> Baseline:
+    return Baseline("even light", _errors(design, dataset.test, torch.mean))
+
+
+def _untrained(design: Design, dataset: Dataset, device: torch.device) -> Baseline:
+    with seeded(design.training.seed, torch.device("cpu")):
+        network = assemble(design).eval()
+    task, (images, targets) = task_for(design.task), level_batch(dataset)
+    network.set_levels(images)
+    task.level(network, images, targets)
+    found = errors_by_image(network.to(device), design.task, dataset.test)
+    return Baseline("the bench before training", found.squared_errors)
+
+
+def _linear(design: Design, dataset: Dataset) -> Baseline:
+    """Ridge regression on the field behind an ideal modulator."""
+    encode = encoding(design.input, dataset)
+    targets = torch.cat(list(_compared(design, dataset.train, MOST_IMAGES))).float()
+    parts = itertools.islice(encoded(encode, dataset.train), -(-len(targets) // BATCH))
+    features = torch.cat(list(parts))[: len(targets)]
+    centre, mean = features.mean(0), targets.mean(0)
+    with seeded(0, torch.device("cpu")):
+        modes = min(*features.shape, MOST_MODES)
+        left, singular, right = torch.svd_lowrank(features - centre, modes)
+    gains = singular / (singular**2 + len(targets) * torch.tensor(RIDGES)[:, None])
+    weights = right @ (gains[..., None] * (left.T @ (targets - mean)))
+
+    def errors(split: Split) -> Tensor:
+        """[ridges, images]."""
+        guesses = [(part - centre) @ weights + mean for part in encoded(encode, split)]
+        return (torch.cat(guesses, 1) - torch.cat(list(_compared(design, split)))).square().mean(2)
+
+    chosen = errors(dataset.validation).mean(1).argmin()
+    return Baseline("an electronic linear layer", errors(dataset.test)[chosen].numpy())

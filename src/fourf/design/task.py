@@ -1,0 +1,70 @@
+"""A design's ``[task]`` table."""
+
+from collections.abc import Mapping
+from importlib import metadata
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import Field
+
+from fourf.exceptions import FourfError, suggestion
+from fourf.settings import Fraction, Number, Settings
+
+ENTRY_POINTS = "fourf.losses"
+LOSSES = {
+    "classes": ("cross-entropy", "softmax-mse"),
+    "values": ("mse", "mae", "huber"),
+    "image": ("mse", "mae", "correlation"),
+}
+"""The first of each kind is its default."""
+KIND_OF_KEY = {"values": "values", "scales": "values", "target": "image", "inverted": "image"}
+
+
+class Scale(Settings):
+    """One value on the training split, in the user's own unit."""
+
+    name: str
+    mean: Number
+    spread: Annotated[Number, Field(gt=0)]
+    """The standard deviation."""
+
+
+class Task(Settings):
+    kind: Literal["classes", "values", "image"] = "classes"
+    loss: str = LOSSES["classes"][0]
+    efficiency_floor: Fraction = 0.0
+    """The loss grows while the efficiency is below this."""
+    values: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    """The names of the values to learn. By default, all that the data have."""
+    scales: Annotated[tuple[Scale, ...], Field(min_length=1)] | None = None
+    """Training sets them from the data."""
+    target: Literal["data", "input"] | None = None
+    """By default the data's own target pictures or, if they have none, the input."""
+    inverted: pydantic.StrictBool | None = None
+    """Whether the target is turned by 180°, as a lens or a 4f system turns an image."""
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _fill_in_the_loss(cls, table: Any) -> Any:
+        if not isinstance(table, Mapping):
+            return table
+        if isinstance(target := table.get("target"), str) and target not in ("data", "input"):
+            raise FourfError(
+                f'the target is "data" or "input", not {target!r:.60}; name a fixed picture as '
+                'the data, like data = "logo.png"'
+            )
+        return {"loss": LOSSES.get(str(table.get("kind")), LOSSES["classes"])[0], **table}
+
+    @pydantic.model_validator(mode="after")
+    def _suit_the_kind(self) -> Self:
+        for key, kind in KIND_OF_KEY.items():
+            if getattr(self, key) is not None and kind != self.kind:
+                raise FourfError(f'{key} is a key of kind = "{kind}", not "{self.kind}"; remove it')
+        if self.loss not in LOSSES[self.kind]:
+            known = [*LOSSES[self.kind], *metadata.entry_points(group=ENTRY_POINTS).names]
+            if self.loss not in known:
+                raise FourfError(
+                    f'kind = "{self.kind}" has no loss {self.loss!r:.60}, and no installed '
+                    f"package offers it; {suggestion(self.loss, known)}"
+                )
+        return self

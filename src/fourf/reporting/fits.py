@@ -1,0 +1,135 @@
+"""A run for values or for an image, scored once and drawn."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from fourf.analysis import intervals
+from fourf.analysis.baselines import Baseline, baselines
+from fourf.analysis.intervals import Estimate
+from fourf.analysis.outcomes import errors_by_image
+from fourf.data import Dataset
+from fourf.reporting import outputs
+from fourf.reporting.blocks import Block, Table
+from fourf.reporting.results import BaselineResult, FitResult
+from fourf.reporting.scatter import scatter_chart
+from fourf.reporting.studying import common_facts, design_listing, introduction, optics
+from fourf.reporting.tables import shown
+from fourf.runs import Run
+from fourf.tasks import task_for
+from fourf.tasks.headline import FURTHER_FIGURES
+
+CAPTIONS = {
+    "nrmse": "NRMSE is the root mean square error over all values, each in standard deviations of "
+    "its training split: always giving the mean scores about 100 %. Efficiency is the power on the "
+    "detectors, or on the camera, over the power leaving the input.",
+    "psnr": "PSNR is from the mean squared error over all images, on one scale for them all. "
+    "Correlation is Pearson's, of each picture, and so ignores its brightness. Efficiency is the "
+    "power on the lit part of the target over the power leaving the input.",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    number: int
+    result: FitResult
+    blocks: list[Block]
+    """The run's own part of the page."""
+
+
+def fit(
+    number: int,
+    name: str,
+    run: Run,
+    dataset: Dataset,
+    controls: bool,
+    oversample: int,
+    device: torch.device,
+) -> Fit:
+    network, task = run.network(), task_for(run.design.task)
+    bench: list[Block | None] = optics(run, network, dataset)
+    network.oversample = oversample
+    found = errors_by_image(network.to(device), run.design.task, dataset.test)
+    figures, details = task.figures(found.means), task.details(found.means)
+
+    def headline(squared_error: float) -> float:
+        means = {**found.means, "squared error": torch.tensor([squared_error], dtype=torch.float64)}
+        return task.figures(means)[task.headline.name]
+
+    rivals = baselines(run.design, dataset, device) if controls else []
+    own_figure: dict[str, Any] = {task.headline.name: _estimate(found.squared_errors, headline)}
+    result = FitResult(
+        **common_facts(name, run, network, dataset, oversample),
+        **own_figure,
+        efficiency=intervals.mean(found.efficiencies),
+        figures={key: value for key, value in figures.items() if key in FURTHER_FIGURES},
+        controls=[_against(each, found.squared_errors, headline) for each in rivals],
+    )
+    own: list[Block]
+    if found.values is None:
+        examples = dataset.test.batch(slice(outputs.EXAMPLES))
+        own = [outputs.output_chart(network.cpu(), task, *examples)]
+    else:
+        scatter = scatter_chart(dataset.classes, dataset.test.labels.numpy(), found.values)
+        own = [scatter, _value_table(details["values"])]
+    blocks = [*introduction(run), *own, *bench, design_listing(run)]
+    return Fit(number, result, [block for block in blocks if block])
+
+
+def _estimate(squared_errors: np.ndarray, headline: Callable[[float], float]) -> Estimate:
+    mean = intervals.mean(squared_errors)
+    return Estimate(headline(mean.value), *sorted(map(headline, (mean.low, mean.high))))
+
+
+def _against(
+    baseline: Baseline, squared_errors: np.ndarray, headline: Callable[[float], float]
+) -> BaselineResult:
+    gains = baseline.squared_errors - squared_errors
+    margin = intervals.Z * np.sqrt(gains.var() / max(len(gains) - 1, 1))
+    verdict = "level" if abs(gains.mean()) <= margin else "ahead" if gains.mean() > 0 else "behind"
+    return BaselineResult(baseline.name, _estimate(baseline.squared_errors, headline), verdict)
+
+
+def _value_table(values: dict[str, dict[str, float]]) -> Table:
+    rows = [
+        (name, f"{each['rmse']:.3g}", f"{each['mae']:.3g}", f"{each['r2']:.4f}")
+        for name, each in values.items()
+    ]
+    header = ("value", "root mean square error", "mean absolute error", "R²")
+    return Table("Values", "Errors are in each value's own unit.", header, rows)
+
+
+def fit_tables(results: Sequence[FitResult]) -> list[Table]:
+    """Of runs that have one kind of task."""
+    headline, first = results[0].headline, results[0]
+    rows = [
+        (
+            result.name,
+            result.data,
+            shown(result.figure, scale=headline.scale),
+            *(f"{value:.4f}" for value in result.figures.values()),
+            shown(result.efficiency, "#.3g"),
+            "all-optical" if result.all_optical else "opto-electronic",
+            f"{result.step:,}{'' if result.finished else ', unfinished'}",
+        )
+        for result in results
+    ]
+    further = (FURTHER_FIGURES[key] for key in first.figures)
+    header = ("run", "data", headline.axis, *further, "efficiency (%)", "kind", "steps")
+    tables = [Table("Results", CAPTIONS[headline.name], header, rows, words=2)]
+    rivals = [
+        (result.name, each.name, shown(each.figure, scale=headline.scale), each.verdict)
+        for result in results
+        for each in result.controls
+    ]
+    if rivals:
+        caption = (
+            "Each control is fitted on the training split, and scored on the same test images. "
+            "Level means that the 95 % interval of the difference in squared error holds zero."
+        )
+        header = ("run", "control", f"its {headline.axis}", "the run is")
+        tables.append(Table("What the optics contribute", caption, header, rivals, words=2))
+    return tables

@@ -1,0 +1,106 @@
+"""Forming a picture: imaging, beam shaping and holograms."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from fourf.data import Dataset
+from fourf.design.schema import Augment, Design, Task
+from fourf.exceptions import FourfError
+from fourf.nn import ImageReadout, Measurement, Network, pictures
+from fourf.tasks import losses
+from fourf.tasks.base import BaseTask
+from fourf.tasks.headline import PSNR
+
+LIT = 0.1
+"""Of a target's peak. Light counts towards the efficiency where the target is brighter."""
+SSIM_WINDOW = 7
+LEAST_ERROR = 1e-12
+
+
+class Image(BaseTask):
+    """A target's grey level is an intensity, on one scale for all images."""
+
+    headline = PSNR
+    has_levels = True
+
+    def on_pixels(self, targets: Tensor, pixels: tuple[int, int]) -> Tensor:
+        """Targets of [batch, 1, height, width] as the readout should see them."""
+        fitted = pictures.fitted(pictures.with_channels(targets).mean(1), pixels, smooth=False)
+        return fitted.flip(1, 2) if self.settings.inverted else fitted
+
+    def compared(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        return outputs, self.on_pixels(targets, (outputs.shape[1], outputs.shape[2])).to(outputs)
+
+    def efficiencies(self, measured: Measurement, targets: Tensor) -> Tensor:
+        """The power on the lit part of the target over the power leaving the input."""
+        wanted = self.compared(measured.scores, targets)[1].flatten(1)
+        lit = wanted > LIT * wanted.amax(1, keepdim=True)
+        return (measured.efficiencies.flatten(1) * lit).sum(1)
+
+    def agreement(self, outputs: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        return {
+            "squared error": losses.mse(outputs, targets),
+            "ssim": similarity(outputs, targets),
+            "correlation": losses.correlation(outputs, targets),
+        }
+
+    def figures(self, means: Mapping[str, Tensor]) -> dict[str, float]:
+        figures = super().figures(means)
+        return {"psnr": -10 * math.log10(max(figures.pop("squared error"), LEAST_ERROR)), **figures}
+
+    def is_lost(self, figures: Mapping[str, float], dataset: Dataset) -> bool:
+        return figures["correlation"] < 0.3
+
+    def learnt_from(self, dataset: Dataset, design: Design, start: Task | None) -> dict[str, Any]:
+        if not dataset.train.batch(slice(64))[1].any():
+            raise FourfError(f"{dataset.name}: the targets are black; draw them in white on black")
+        if dataset.targets == "input" and dataset.membership and self.settings.target is None:
+            warnings.warn(
+                f"{dataset.name} has no target pictures, so each image is its own target; "
+                'task.target = "input" says so',
+                stacklevel=2,
+            )
+        return {"task.target": "input" if dataset.targets == "input" else "data"}
+
+    def moves_targets(self, augment: Augment, dataset: Dataset) -> bool:
+        if dataset.targets == "picture":
+            raise FourfError(
+                "training.augment: one fixed picture has no images to move; remove it, and use "
+                "training.errors for a mask that bears misalignment"
+            )
+        if augment.targets == "stay":
+            return False
+        (height, width), (rows, columns) = dataset.image_shape[1:], dataset.train.labels.shape[2:]
+        if abs(rows * width - columns * height) > max(height, width, rows, columns):
+            raise FourfError(
+                f"training.augment: targets of {rows} × {columns} cannot move with images of "
+                f'{height} × {width}; give them the same proportions, or add targets = "stay"'
+            )
+        return True
+
+    @torch.no_grad()
+    def level(self, network: Network, images: Tensor, targets: Tensor, expose: bool = True) -> None:
+        readout = network.readout
+        assert isinstance(readout, ImageReadout)
+        wanted = self.on_pixels(targets, readout.settings.pixels).to(network.device)
+        readout.fit_white(network.illumination(images.to(network.device)), wanted)
+        if expose:
+            readout.leave_headroom()
+
+
+def similarity(outputs: Tensor, targets: Tensor) -> Tensor:
+    """SSIM (Wang et al., 2004) for a range of 1, over square windows inside the picture."""
+    rows, columns = (min(SSIM_WINDOW, side) for side in outputs.shape[1:])
+    moments = torch.stack([outputs, targets, outputs**2 + targets**2, outputs * targets], 1)
+    means = functional.avg_pool2d(functional.avg_pool2d(moments, (rows, 1), 1), (1, columns), 1)
+    first, second, squares, product = means.unbind(1)
+    cross, own = first * second, first**2 + second**2
+    brightness = (2 * cross + 0.01**2) / (own + 0.01**2)
+    structure = (2 * (product - cross) + 0.03**2) / (squares - own + 0.03**2)
+    return (brightness * structure).mean((1, 2))

@@ -1,0 +1,102 @@
+"""Estimating numbers, each in a unit of its own."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fourf.data import Dataset
+from fourf.design.schema import Augment, Design, Task
+from fourf.exceptions import FourfError
+from fourf.kernels.processors import sent
+from fourf.nn import Measurement
+from fourf.tasks.base import BaseTask
+from fourf.tasks.headline import NRMSE
+
+
+class Values(BaseTask):
+    """Errors count in standard deviations of the training split, so that units do not matter."""
+
+    headline = NRMSE
+
+    def compared(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        outputs = outputs.double()
+        scales = [(each.mean, each.spread) for each in self.settings.scales or ()] or [(0, 1)]
+        mean, spread = sent(torch.tensor(scales, dtype=torch.float64), outputs).T
+        return (outputs - mean) / spread, (targets - mean) / spread
+
+    def efficiencies(self, measured: Measurement, targets: Tensor) -> Tensor:
+        """The power on all the detectors over the power leaving the input."""
+        return measured.efficiencies.sum(1)
+
+    def agreement(self, outputs: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        errors = outputs - targets
+        return {
+            "squared error": errors.square(),
+            "absolute error": errors.abs(),
+            "target": targets,
+            "squared target": targets.square(),
+        }
+
+    def figures(self, means: Mapping[str, Tensor]) -> dict[str, float]:
+        return {
+            "nrmse": means["squared error"].mean().sqrt().item(),
+            "r2": _explained(means).mean().item(),
+            **{name: means[name].item() for name in ("efficiency", "loss")},
+        }
+
+    def details(self, means: Mapping[str, Tensor]) -> dict[str, Any]:
+        columns = means["squared error"].sqrt(), means["absolute error"], _explained(means)
+        rows = zip(self.settings.scales or (), torch.stack(columns, 1).tolist(), strict=False)
+        return {
+            "values": {
+                scale.name: {"rmse": scale.spread * rmse, "mae": scale.spread * mae, "r2": r2}
+                for scale, (rmse, mae, r2) in rows
+            }
+        }
+
+    def is_lost(self, figures: Mapping[str, float], dataset: Dataset) -> bool:
+        return figures["nrmse"] > 0.9
+
+    def learnt_from(self, dataset: Dataset, design: Design, start: Task | None) -> dict[str, Any]:
+        values, earlier = dataset.train.labels, (start and start.scales) or ()
+        if tuple(scale.name for scale in earlier) == dataset.classes:
+            scales = [scale.model_dump() for scale in earlier]  # the masks have learnt these
+        else:
+            scales = [
+                _scale(*each, dataset) for each in zip(dataset.classes, values.T, strict=True)
+            ]
+        reach = getattr(design.readout, "gain", torch.inf)
+        for scale, column in zip(scales, values.T, strict=True):
+            if (far := (column - scale["mean"]).abs().max() / scale["spread"]) > reach:
+                warnings.warn(
+                    f"{scale['name']!r} lies up to {far:.3g} standard deviations from its mean, "
+                    f"and the detectors reach {reach:g}; raise readout.gain",
+                    stacklevel=2,
+                )
+        return {"task.scales": scales}
+
+    def moves_targets(self, augment: Augment, dataset: Dataset) -> bool:
+        if augment.targets != "stay":
+            raise FourfError(
+                "training.augment: moving an image may change its values, such as a position; "
+                'remove it or, if these values do not change, add targets = "stay"'
+            )
+        return False
+
+
+def _scale(name: str, column: Tensor, dataset: Dataset) -> dict[str, Any]:
+    if column.min() == column.max():
+        raise FourfError(
+            f"{dataset.name}: {name!r} is {column[0]:g} for every training image; "
+            "remove it, or list the values to learn in task.values"
+        )
+    return {"name": name, "mean": column.mean().item(), "spread": column.std(correction=0).item()}
+
+
+def _explained(means: Mapping[str, Tensor]) -> Tensor:
+    """R² of each value, or 0 for one that does not vary on the split."""
+    variance = means["squared target"] - means["target"].square()
+    return torch.where(variance > 1e-12, 1 - means["squared error"] / variance, 0)
