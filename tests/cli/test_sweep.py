@@ -13,7 +13,7 @@ def run(*arguments):
 def test_a_sweep_over_seeds_is_shown_and_then_read_back_as_json(tmp_path):
     text = run("sweep", "demo", "--out", tmp_path, "--seeds", 2, "--steps", 2).stdout
     [score] = json.loads(run("sweep", "--out", tmp_path, "--resume", "--json").stdout)["ranking"]
-    assert f"{100 * score['accuracy']:.2f} ± {100 * score['accuracy_spread']:.2f}" in text
+    assert f"{100 * score['accuracy']:.2f} ± {100 * score['spread']:.2f}" in text
 
 
 def test_a_sweep_in_which_every_trial_fails_is_an_error(tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from fourf.data import NAMES, cache, load_data
+from fourf.data import cache, load_data
 from fourf.data.named import SOURCES
 from fourf.exceptions import FourfError
 
@@ -30,7 +30,7 @@ def splits(data):
     return data.train, data.validation, data.test
 
 
-@pytest.fixture(scope="module", params=NAMES)
+@pytest.fixture(scope="module", params=LAYOUTS)
 def data(request):
     name, root = request.param, os.environ.get("FOURF_DATA")
     if name != "digits":

@@ -24,8 +24,9 @@ def test_a_printed_and_a_resolved_preset_read_back_unchanged(preset, tmp_path):
 def test_a_dark_image_gives_finite_scores_and_gradients(preset):
     network, dark = fourf.build(preset), torch.zeros(2, 28, 28, requires_grad=True)
     scores = network(dark)
-    functional.cross_entropy(scores, torch.tensor([0, 1])).backward()
-    assert scores.shape == (2, 10)
+    if network.readout.gives == "classes":
+        assert scores.shape == (2, 10)
+    functional.cross_entropy(scores.flatten(1), torch.tensor([0, 1])).backward()
     assert all(
         each.isfinite().all()
         for each in (scores, dark.grad, *(p.grad for p in network.parameters()))
@@ -34,6 +35,8 @@ def test_a_dark_image_gives_finite_scores_and_gradients(preset):
 
 def test_every_tensor_learns_and_32_images_are_overfitted(preset, digits):
     design = fourf.read_design(preset, {"training.steps": 200})
+    if design.task.kind != "classes":
+        pytest.skip("tests/tasks holds it against controls")
     network, (images, labels) = fourf.build(design), digits.train.batch(slice(32))
     trainer = Trainer(network, design)
     trainer.step(0, images, labels)

@@ -29,13 +29,17 @@ def written(trained, digits, tmp_path_factory):
     first = replace(trained, folder=folder / "a" / "=run")
     tensors = fourf.build(trained.design).state_dict()
     second = replace(trained, folder=folder / "<b>" / "=run", progress=Progress(), tensors=tensors)
-    data, score = replace(digits, name="/home/someone/pets", classes=NAMES), outcomes.score
+    data, score = replace(digits, name="/home/someone/pets", classes=NAMES), outcomes.mean_metrics
     with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
         warnings.simplefilter("error")
         warnings.filterwarnings("ignore", ".*is unfinished")
         patch.setattr(controls, "FEWEST_STEPS", 50)
         patch.setattr(module, "data_for", lambda *_, **__: data)
-        patch.setattr(outcomes, "score", lambda *given: passes.append(given[2]) or score(*given))
+        patch.setattr(
+            outcomes,
+            "mean_metrics",
+            lambda *given, **more: passes.append(given[2]) or score(*given, **more),
+        )
         result = fourf.report([first, second, first], folder / "page.html")
     assert passes == [data.test] * 2
     return result, (folder / "page.html").read_text("utf-8"), folder / "page-figures"

@@ -4,11 +4,13 @@ import numpy as np
 import torch
 
 from fourf.design.schema import Augment
-from fourf.training.augmentation import augmented
+from fourf.training import augmentation
 
 
 def moved(image, **settings):
-    return augmented(image.expand(300, 1, -1, -1), Augment(**settings), np.random.default_rng(0))
+    images = image.expand(300, 1, -1, -1)
+    origins = augmentation.moves(images, Augment(**settings), np.random.default_rng(0))
+    return augmentation.moved(images, origins)
 
 
 def test_shifts_and_mirrors_move_whole_pixels_without_blur():

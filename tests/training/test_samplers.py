@@ -12,9 +12,9 @@ from fourf.training.sweep_plan import planned
 DESIGN = fourf.read_design("demo")
 
 
-def played(vary, outcome, **options):
+def played(vary, outcome, design=DESIGN, **options):
     """A study in which a formula stands in for training."""
-    study = Study(plan=planned(DESIGN, vary, options, None))
+    study = Study(plan=planned(design, vary, options, None))
     while trial := next_trial(study):
         figures = {"state": "finished", "loss": 0, "efficiency": 0, **outcome(trial.values)}
         study = study.with_trial(trial.model_copy(update=figures))
@@ -52,6 +52,14 @@ def test_only_a_trial_below_the_median_is_hopeless():
     study = played({"repeat.times": "1..5"}, outcome)
     assert [is_hopeless(study, {250: each}) for each in (0.29, 0.31)] == [True, False]
     assert not is_hopeless(played({"repeat.times": "1..3"}, outcome), {250: 0})
+
+
+def test_where_less_is_better_the_trial_above_the_median_is_hopeless():
+    def outcome(values):
+        return {"nrmse": 1, "curve": {250: values["repeat.times"] / 10}}
+
+    study = played({"repeat.times": "1..5"}, outcome, fourf.read_design("wavefront-sensor"))
+    assert [is_hopeless(study, {250: each}) for each in (0.29, 0.31)] == [False, True]
 
 
 def test_only_learning_and_pruning_need_optuna(monkeypatch):

@@ -65,7 +65,7 @@ def test_seeds_give_a_mean_and_a_spread_for_each_setting(tmp_path):
         assert {run.design.readout.gain for run in runs} == {score.values["readout.gain"]}
         accuracies = [run.progress.history[-1].validation_accuracy for run in runs]
         assert score.accuracy == pytest.approx(statistics.mean(accuracies))
-        assert score.accuracy_spread == pytest.approx(statistics.stdev(accuracies))
+        assert score.spread == pytest.approx(statistics.stdev(accuracies))
 
 
 @pytest.mark.parametrize("fault", [Killed(), OSError(errno.ENOSPC, "No space left on device")])

@@ -9,6 +9,7 @@ from torch import Tensor
 from fourf.analysis.budget import Budget, budget_of
 from fourf.analysis.layout import Item, layout
 from fourf.analysis.rules import RULES, Finding
+from fourf.analysis.rules.light import the_beam_covers_the_input
 from fourf.analysis.survey import Survey, subject, survey
 from fourf.data import DataSource
 from fourf.design.files import DesignSource
@@ -65,7 +66,8 @@ def examine(network: Network, design: Design, images: Tensor) -> tuple[Survey, l
     error_ranges(network, design.training)
     surveyed = survey(network, images)
     stages: dict[Finding, list[str]] = {}
-    for rule in RULES:
+    is_bare = bool(images.eq(1).all())  # a beam that is to be shaped need not be even
+    for rule in (each for each in RULES if not (is_bare and each is the_beam_covers_the_input)):
         for finding in rule(surveyed):
             stages.setdefault(replace(finding, stage=""), []).append(finding.stage)
     merged = [

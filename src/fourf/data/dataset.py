@@ -25,7 +25,7 @@ class Split:
     images: Any
     """A uint8 tensor, or anything with a `shape` that gives floats in 0..1 when it is indexed."""
     labels: Any
-    """Classes, as int64 `[n]`; values, as float64 `[n, values]`; or pictures of one channel."""
+    """Classes, as int64 `[n]`; values, as float64 `[n, values]`; or pictures, as floats."""
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -12,16 +12,16 @@ from fourf.data.folders import Entry, File, class_files, file_source, file_stamp
 from fourf.data.numeric import number_called, value_names
 from fourf.data.pairs import split_folders
 from fourf.data.sources import UNSPLIT, Source, some, split_called
-from fourf.data.tables.cells import MISSING, Row, reading_in, split_row
-from fourf.data.tables.numbers import find_decimal_mark, read_column
+from fourf.data.tables.cells import Row, split_row
 from fourf.data.tables.reading import read_lines
-from fourf.data.tables.rows import SAMPLED_LINES, refuse_bad_cells
+from fourf.data.tables.rows import SAMPLED_LINES
+from fourf.data.value_columns import column_titles, is_number, value_columns
 from fourf.exceptions import FourfError
 
 SUFFIXES = (".csv", ".tsv")
 LARGEST_FILE = 50_000_000
-COUNTERS = re.compile(r"|#|id|idx|index|no\.?|nr\.?|unnamed: \d+", re.IGNORECASE)
-"""Headers of columns that only number the rows."""
+FILES = re.compile(r"file|image|name|path|frame", re.IGNORECASE)
+NO_ROWS = "no row names an image in its folder; write a row for each image, like 1.png,0.25"
 
 Images = dict[str, list[Entry]]
 
@@ -108,71 +108,44 @@ def _read(table: Path, split: int, images: Images) -> tuple[tuple[str, ...], lis
     lines = [each for each in enumerate(read_lines(table, LARGEST_FILE), 1) if each[1].strip()]
     separator, column = _layout(lines[:SAMPLED_LINES], images)
     rows = [row for each in lines if (row := split_row(*each, separator)).cells]
-    start = next(
-        n for n, row in enumerate(rows) if not row.is_comment and _is_data(row, column, images)
-    )
-    body = [row for row in rows[start:] if not row.is_comment]
-    header = rows[start - 1] if start and len(rows[start - 1].cells) > 1 else None
-    titles = [header[n] if header else None for n in range(max(len(row.cells) for row in body))]
-    if header and (wide := next((r for r in body if len(r.cells) > len(header.cells)), None)):
-        raise FourfError(
-            f"line {wide.line} has {len(wide.cells)} cells, and the header {len(header.cells)}; "
-            "name every column, and write numbers with a decimal point"
-        )
-    columns = [
-        place
-        for place, title in enumerate(titles)
-        if place != column and (title is None or not COUNTERS.fullmatch(title))
-        if _is_numeric(body, place)
-    ]
-    if not columns:
-        raise FourfError("no column holds numbers; write a row for each image, like 1.png,0.25")
-    refuse_bad_cells(body, columns)
-    mark = find_decimal_mark(body, columns, separator)
-    read = [read_column(body, place, None, mark) for place in columns]
-    names = tuple(
-        f"{titles[place] or plain} ({unit})" if unit else titles[place] or plain
-        for place, plain, (_, unit) in zip(columns, value_names(len(columns)), read, strict=True)
-    )
-    if len(set(names)) < len(names):
-        raise FourfError(f"two columns have one name, among {some(names)}; rename one")
-    said = next(
-        (n for n, title in enumerate(titles) if str(title).lower() in ("split", "set")), None
-    )
-    values = np.column_stack([numbers for numbers, _ in read])
-    files = [
-        _file(row, column, said, split, images, table)._replace(target=own)
-        for row, own in zip(body, values, strict=True)
-    ]
-    return names, files
+    naming = (n for n, row in enumerate(rows) if _names_an_image(row, column, images))
+    start = next(naming, len(rows))
+    while start and _looks_like_data(rows[start - 1], column):  # its image is missing
+        start -= 1
+    if not (body := [row for row in rows[start:] if not row.is_comment]):
+        raise FourfError(NO_ROWS)
+    titles = column_titles(rows[:start], body, column)
+    said = next((n for n, title in enumerate(titles) if title.lower() in ("split", "set")), None)
+    files = [_file(row, column, said, split, images, table) for row in body]
+    names, values = value_columns(body, titles, column, separator)
+    return names, [file._replace(target=own) for file, own in zip(files, values, strict=True)]
 
 
 def _layout(sample: list[tuple[int, str]], images: Images) -> tuple[str, int]:
-    """The separator and the column by which most lines name an image."""
+    """The separator and the column by which most lines name an image.
+
+    A number may be a file's stem by chance, so it counts for less, and a header settles a tie.
+    """
     counts: dict[tuple[str, int], float] = defaultdict(float)
     for separator in "\t;,":
         rows = [split_row(*each, separator) for each in sample]
-        counters = {n for row in rows[:1] for n, cell in enumerate(row.cells) if not cell}
         for row in (row for row in rows if len(row.cells) > 1):
             for column, cell in enumerate(row.cells):
-                if cell and column not in counters and _matches(cell, images):
-                    # A name with its suffix outranks a number that happens to be a file's stem.
-                    counts[separator, column] += 0.5 if reading_in(cell) else 1
+                if cell and _matches(cell, images):
+                    counts[separator, column] += 1 if is_number(cell) else SAMPLED_LINES
+                elif not row.numeric and FILES.search(cell):
+                    counts[separator, column] += 0.25
     if not counts:
-        raise FourfError(
-            "no row names an image in its folder; write a row for each image, like 1.png,0.25"
-        )
+        raise FourfError(NO_ROWS)
     return max(counts, key=counts.__getitem__)
 
 
-def _is_data(row: Row, column: int, images: Images) -> bool:
-    named = bool(_matches(row[column], images)) or bool(re.search(r"\.\w{3,4}$", row[column]))
-    return named and len(row.cells) > 1
+def _names_an_image(row: Row, column: int, images: Images) -> bool:
+    return len(row.cells) > 1 and bool(row[column]) and bool(_matches(row[column], images))
 
 
-def _is_numeric(body: list[Row], column: int) -> bool:
-    cells = [row[column] for row in body[:SAMPLED_LINES] if not MISSING.fullmatch(row[column])]
-    return 2 * sum(reading_in(cell) is not None for cell in cells) > len(cells)
+def _looks_like_data(row: Row, column: int) -> bool:
+    return bool(row.numeric) and bool(re.search(r"[\d.]", row[column]))
 
 
 def _file(row: Row, column: int, said: int | None, split: int, images: Images, table: Path) -> File:

@@ -1,5 +1,6 @@
 """What a task wants beside each image, and data made to give it."""
 
+import unicodedata
 import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -33,7 +34,7 @@ class Wanted:
     room: Size = (256, 256)
     """Target pictures are shrunk to fit it."""
     luma: bool = True
-    """Whether a colour image, as its own target, is made grey as the eye does it, or summed."""
+    """Whether a colour image, as its own target, is made grey, as the input makes it."""
 
 
 CLASSES = Wanted()
@@ -41,14 +42,14 @@ CLASSES = Wanted()
 
 @dataclass(frozen=True, eq=False)
 class OwnTargets:
-    """Images, in one channel."""
+    """Images as floats, and with `luma` in grey."""
 
     images: Any
     luma: bool
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return len(self), 1, *self.images.shape[2:]
+        return len(self), *self[:1].shape[1:]
 
     def __len__(self) -> int:
         return self.images.shape[0]
@@ -57,7 +58,7 @@ class OwnTargets:
         images = as_floats(self.images[index])
         if self.luma and images.shape[-3] == len(LUMA):
             return (images * images.new_tensor(LUMA)[:, None, None]).sum(-3, keepdim=True)
-        return images.mean(-3, keepdim=True)
+        return images
 
 
 def retargeted(dataset: Dataset, wanted: Wanted, input_pixels: Size) -> Dataset:
@@ -101,12 +102,18 @@ def _numbered(dataset: Dataset) -> Dataset:
     return replace(numbered, classes=value_names(1), targets="values")
 
 
+def _plain(name: str) -> str:
+    """µ and μ are one letter."""
+    return unicodedata.normalize("NFKC", name)
+
+
 def _chosen(dataset: Dataset, names: tuple[str, ...]) -> Dataset:
     have, names = dataset.classes, tuple(dict.fromkeys(names))
     if not names or names == have:
         return dataset
-    if set(names) <= set(have):
-        places = [have.index(name) for name in names]
+    known = {_plain(name): place for place, name in enumerate(have)}
+    if not (absent := [name for name in names if _plain(name) not in known]):
+        places = [known[_plain(name)] for name in names]
         dataset = _relabelled(dataset, lambda split: split.labels[:, places])
     elif len(names) == len(have) and value_names(len(have)) in (have, names):
         warnings.warn(
@@ -114,7 +121,7 @@ def _chosen(dataset: Dataset, names: tuple[str, ...]) -> Dataset:
         )
     else:
         raise FourfError(
-            f"{dataset.name} has no value called {some(n for n in names if n not in have)}; "
+            f"{dataset.name} has no value called {some(absent)}; "
             f"its values are {some(have)}"
         )
     return replace(dataset, classes=names)

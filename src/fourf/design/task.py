@@ -17,7 +17,7 @@ LOSSES = {
     "image": ("mse", "mae", "correlation"),
 }
 """The first of each kind is its default."""
-KIND_OF_KEY = {"values": "values", "scales": "values", "target": "image", "inverted": "image"}
+OWN_KEYS = {"values": ("values", "scales"), "image": ("target", "inverted", "gamma")}
 
 
 class Scale(Settings):
@@ -42,6 +42,8 @@ class Task(Settings):
     """By default the data's own target pictures or, if they have none, the input."""
     inverted: pydantic.StrictBool | None = None
     """Whether the target is turned by 180°, as a lens or a 4f system turns an image."""
+    gamma: Annotated[Number, Field(ge=0.1, le=10)] | None = None
+    """The intensity that is wanted is the target's grey level to this power. By default 1."""
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -57,7 +59,7 @@ class Task(Settings):
 
     @pydantic.model_validator(mode="after")
     def _suit_the_kind(self) -> Self:
-        for key, kind in KIND_OF_KEY.items():
+        for kind, key in ((kind, key) for kind, keys in OWN_KEYS.items() for key in keys):
             if getattr(self, key) is not None and kind != self.kind:
                 raise FourfError(f'{key} is a key of kind = "{kind}", not "{self.kind}"; remove it')
         if self.loss not in LOSSES[self.kind]:

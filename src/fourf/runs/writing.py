@@ -28,6 +28,9 @@ from fourf.runs.format import (
 from fourf.runs.membership import write_membership
 from fourf.runs.spreadsheets import write_csv
 
+FIRST_HEADER = ("step", "seconds", "loss")
+"""Of a history with no rows, which does not know its task's figures yet."""
+
 
 def versions() -> dict[str, str]:
     packages = {name: metadata.version(name) for name in ("fourf", "torch", "numba", "numpy")}
@@ -88,6 +91,6 @@ def finish(folder: Path, weights: Mapping[str, Tensor], progress: Progress) -> N
 
 def _write_history(folder: Path, progress: Progress) -> None:
     rows = [entry.model_dump() for entry in progress.history]
-    if not rows:  # which figures it will have is known only from the first row
-        return
-    write_csv(folder / HISTORY, list(rows[0]), (list(row.values()) for row in rows))
+    write_csv(
+        folder / HISTORY, list(rows[0]) if rows else FIRST_HEADER, [[*row.values()] for row in rows]
+    )

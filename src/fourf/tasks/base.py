@@ -13,7 +13,7 @@ from fourf.nn import Measurement, Network
 from fourf.tasks.headline import Headline
 from fourf.tasks.losses import loss_called
 
-FLOOR_STIFFNESS = 1.0
+Mean = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class BaseTask:
         network: Network,
         images: Tensor,
         targets: Tensor,
-        mean: Callable[[Tensor], Tensor] = torch.mean,
+        mean: Mean = torch.mean,
     ) -> Tensor:
         """What training lowers: the loss, and a penalty for an efficiency below the floor."""
         floor = self.settings.efficiency_floor
@@ -38,8 +38,12 @@ class BaseTask:
             return mean(self.losses(network(images), targets))
         measured = network.measure(images)
         shortfall = -(mean(self.efficiencies(measured, targets)) / floor + 1e-12).log()
-        penalty = FLOOR_STIFFNESS * shortfall.clamp(min=0).square()
+        penalty = self.stiffness(measured, targets, mean) * shortfall.clamp(min=0).square()
         return mean(self.losses(measured.scores, targets)) + penalty
+
+    def stiffness(self, measured: Measurement, targets: Tensor, mean: Mean) -> Tensor | float:
+        """The weight of the floor's penalty: about the loss of an untrained network."""
+        return 1.0
 
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
         loss = loss_called(self.settings.loss, self.settings.kind)

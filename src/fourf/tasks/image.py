@@ -11,10 +11,11 @@ from torch.nn import functional
 
 from fourf.data import Dataset
 from fourf.design.schema import Augment, Design, Task
+from fourf.design.task import LOSSES
 from fourf.exceptions import FourfError
 from fourf.nn import ImageReadout, Measurement, Network, pictures
 from fourf.tasks import losses
-from fourf.tasks.base import BaseTask
+from fourf.tasks.base import BaseTask, Mean
 from fourf.tasks.headline import PSNR
 
 LIT = 0.1
@@ -30,12 +31,19 @@ class Image(BaseTask):
     has_levels = True
 
     def on_pixels(self, targets: Tensor, pixels: tuple[int, int]) -> Tensor:
-        """Targets of [batch, 1, height, width] as the readout should see them."""
-        fitted = pictures.fitted(pictures.with_channels(targets).mean(1), pixels, smooth=False)
+        """Targets of [batch, channels, height, width] as the readout should see them."""
+        colours = pictures.with_channels(targets) ** (self.settings.gamma or 1)
+        fitted = pictures.fitted(colours.mean(1), pixels, smooth=False)
         return fitted.flip(1, 2) if self.settings.inverted else fitted
 
     def compared(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         return outputs, self.on_pixels(targets, (outputs.shape[1], outputs.shape[2])).to(outputs)
+
+    def stiffness(self, measured: Measurement, targets: Tensor, mean: Mean) -> Tensor | float:
+        """The loss of darkness, which for a sparse target is small."""
+        if self.settings.loss not in LOSSES["image"]:
+            return 1.0
+        return mean(self.losses(torch.zeros_like(measured.scores), targets))
 
     def efficiencies(self, measured: Measurement, targets: Tensor) -> Tensor:
         """The power on the lit part of the target over the power leaving the input."""

@@ -142,8 +142,11 @@ def _begin(
     else:
         same_light = (design.laser, design.input) == (source.design.laser, source.design.input)
         network = source.network_on(design, images, keep_levels=same_light, training=True)
-    task_for(design.task).level(network, images, targets)
+    task = task_for(design.task)
+    task.level(network, images, targets)
     _, found = examine(network, design, images)
+    with torch.no_grad(), seeded(0, torch.device("cpu")):  # another package's loss may fail
+        task.losses(network(images[:2]), targets[:2])
     refuse_untrainable(network, design, team)
     faults = [finding for finding in found if finding.severity == "error"]
     if faults and not force:

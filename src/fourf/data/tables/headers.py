@@ -32,11 +32,11 @@ def read_header(
             )
 
     names = [cells[column] for column in columns]
-    units = [_unit_in(name) for name in names]
+    units = [unit_in(name) for name in names]
     upper = _header_cells(above[-2], width, separator) if len(above) > 1 else None
     if upper is not None:
         upper_names = [upper[column] for column in columns]
-        upper_units = [_unit_in(name) for name in upper_names]
+        upper_units = [unit_in(name) for name in upper_names]
         only_units = all(
             name.strip("()[]- ") == (unit or "") for name, unit in zip(names, units, strict=True)
         )
@@ -61,7 +61,7 @@ def _header_cells(row: Row, width: int, separator: str) -> list[str] | None:
 
 def _refuse_unmatched_header(row: Row, width: int, separator: str) -> None:
     """Passing over a header as a title would lose its units, or hide numbers cut in two."""
-    units = {_unit_in(word) for word in re.split(r"[\s,;]+", row.text[:1000])} - {None}
+    units = {unit_in(word) for word in re.split(r"[\s,;]+", row.text[:1000])} - {None}
     is_short = separator == "," and 2 <= len(row.cells) < width and not row.numeric
     if len(units) > 1 or is_short:
         raise FourfError(
@@ -70,7 +70,7 @@ def _refuse_unmatched_header(row: Row, width: int, separator: str) -> None:
         )
 
 
-def _unit_in(header: str) -> str | None:
+def unit_in(header: str) -> str | None:
     plain = re.sub(r"(?:\s*/\s*|[\s·*](?=\w+\^?-2))([cmuμ]?m\^?)-?2", r"/\g<1>2", header[:200])
     brackets: list[str] = _BRACKETED.findall(plain)
     for text in reversed(brackets):
