@@ -163,3 +163,11 @@ def test_trained_masks_can_be_scored_and_fine_tuned_on_real_parts(trained, tmp_p
 def test_an_error_as_large_as_its_gap_is_refused(trained):
     with pytest.raises(FourfError, match="8 mm at most"):
         fourf.evaluate(trained, errors={"free-space.gap": "20 mm"})
+
+
+def test_masks_that_move_onto_an_slm_start_clear_of_its_wrap(trained, tmp_path):
+    overrides = {"layer.device": "pluto-2", "training.learning_rate": 1e-9}
+    run = fourf.train("demo", tmp_path, steps=1, init=trained, overrides=overrides)
+    before, after = (each.weights["stages.2.phase"] for each in (trained, run))
+    assert (after - before).std() < 1e-5
+    assert (1j * after).exp().mean().angle().abs().item() == pytest.approx(torch.pi, abs=1e-4)

@@ -121,7 +121,6 @@ def _chosen(dataset: Dataset, names: tuple[str, ...]) -> Dataset:
         )
     else:
         raise FourfError(
-            f"{dataset.name} has no value called {some(absent)}; "
-            f"its values are {some(have)}"
+            f"{dataset.name} has no value called {some(absent)}; its values are {some(have)}"
         )
     return replace(dataset, classes=names)

@@ -1,6 +1,7 @@
 """From a design to a finished run: checking it, starting it, or taking it up again."""
 
 import contextlib
+import math
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -19,6 +20,7 @@ from fourf.design.schema import Design
 from fourf.exceptions import FourfError
 from fourf.kernels.processors import DeviceName, processor, seeded
 from fourf.nn import Network
+from fourf.nn.patterns import FreePattern
 from fourf.runs import Run, RunSource, open_run, writing
 from fourf.runs.data import own_data, training_data
 from fourf.runs.format import CHECKPOINT, RECORD, WEIGHTS, Progress, Record
@@ -142,6 +144,7 @@ def _begin(
     else:
         same_light = (design.laser, design.input) == (source.design.laser, source.design.input)
         network = source.network_on(design, images, keep_levels=same_light, training=True)
+        _centre_in_the_stroke(network, source.restored())
     task = task_for(design.task)
     task.level(network, images, targets)
     _, found = examine(network, design, images)
@@ -163,6 +166,16 @@ def _begin(
         versions=writing.versions(),
     )
     return design, dataset, network, record
+
+
+@torch.no_grad()
+def _centre_in_the_stroke(network: Network, source: Network) -> None:
+    """Ideal phases gather round 0, where a modulator wraps. A piston moves them, and no light."""
+    for stage, before in zip(network.stages, source.stages, strict=False):
+        if isinstance(stage, FreePattern) and isinstance(before, FreePattern):
+            is_new = stage.settings.device is not None and before.settings.device is None
+            if is_new and stage.phase is not None and stage.phase.requires_grad:
+                stage.phase += math.pi - (1j * stage.phase).exp().mean().angle()
 
 
 def _refuse_another_run(
