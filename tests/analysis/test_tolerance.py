@@ -4,13 +4,21 @@ import fourf
 from fourf.analysis import tolerance
 from fourf.analysis.evaluation import score
 from fourf.tasks import task_for
+from fourf.tasks.headline import ACCURACY, NRMSE, PSNR
 
 
 @pytest.mark.parametrize("size", [1e-3, 0.07, 0.4])
-def test_the_search_finds_where_a_parabola_has_lost_one_point(size):
+@pytest.mark.parametrize(("headline", "change"), [(ACCURACY, -0.01), (NRMSE, 0.01), (PSNR, -0.5)])
+def test_the_search_finds_where_a_parabola_has_lost_one_point(size, headline, change):
     layer = fourf.nn.Layer(pixels=2, pitch="8 um")
     found = tolerance._study(
-        layer, "phase_depth", 0.1, 0.9, 0.95, lambda error: 0.95 - 0.01 * (error / size) ** 2
+        layer,
+        "phase_depth",
+        0.1,
+        0.9,
+        headline,
+        0.95,
+        lambda error: 0.95 + change * (error / size) ** 2,
     )
     assert found.one_point == pytest.approx(size)
 

@@ -53,7 +53,7 @@ def test_the_papers_networks_have_the_papers_sizes():
         ("pixels = 200", "pixels = 2000000", "16384"),
         ("pixels = 200", "pixels = true", "integer"),
         ("times = 5", "times = 9999", "limit of 1000"),
-        ('"cross-entropy"', '"crossentropy"', "'cross-entropy' or 'softmax-mse'"),
+        ('"cross-entropy"', '"crossentropy"', "did you mean 'cross-entropy'"),
         ("data =", "format = 2\ndata =", "upgrade fourf"),
     ],
 )

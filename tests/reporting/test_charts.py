@@ -69,7 +69,7 @@ def test_every_frame_of_a_sequence_is_shown_and_so_is_what_the_camera_pools(reco
     read = []
     network.readout.linear.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0]))
     network(images)
-    pooled = picture(records(chart.files["csv"]), "pooled, class 0").ravel()
+    pooled = picture(records(chart.files["csv"]), "pooled, 0").ravel()
     np.testing.assert_allclose(pooled, read[0][0, : len(pooled)].detach(), atol=0.005)
     assert pooled.max() > 0.05
     assert "the first of 8 frames" in chart.caption

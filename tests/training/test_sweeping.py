@@ -36,7 +36,7 @@ class Killed(BaseException):
 @pytest.fixture(autouse=True)
 def _no_test_split(monkeypatch, digits):
     for module in (data, sweeping):
-        monkeypatch.setattr(module, "load_data", lambda _: dataclasses.replace(digits, test=None))
+        monkeypatch.setattr(module, "load_data", lambda *_: dataclasses.replace(digits, test=None))
 
 
 def sweep(out, vary=RATES, **options):

@@ -28,8 +28,13 @@ from fourf.runs.format import (
 from fourf.runs.membership import write_membership
 from fourf.runs.spreadsheets import write_csv
 
-FIRST_HEADER = ("step", "seconds", "loss")
-"""Of a history with no rows, which does not know its task's figures yet."""
+FIRST_HEADER = (
+    "step",
+    "seconds",
+    "loss",
+    *(f"validation_{name}" for name in ("loss", "accuracy", "efficiency")),
+)
+"""Of a history with no rows. The first row brings the figures of its own task."""
 
 
 def versions() -> dict[str, str]:
