@@ -20,6 +20,7 @@ from fourf.kernels import (
     padded_length,
 )
 from fourf.kernels.cpu import program
+from fourf.kernels.cpu.threads import share_out
 
 shapes = st.tuples(st.integers(1, 70), st.integers(1, 70))
 
@@ -208,6 +209,24 @@ def test_pooling_in_the_chain_equals_pooling_the_noisy_frame(
     transfer = chain_tensors(shape, shape, shape)[0].requires_grad_()
     grain = Grain.drawn(0.3, 0.1, batch, shape[0] * shape[1], field) if noisy else None
     assert_paths_agree(field, [transfer], [Transfer(transfer, shape), Detect(), Pool(pools, grain)])
+
+
+@pytest.mark.parametrize("law", [absorber, lambda x: 1 / (1 + x)], ids=["rising", "limiting"])
+def test_a_law_waits_for_the_pooling_only_if_it_keeps_the_order(assert_paths_agree, law):
+    torch.manual_seed(0)
+    shape = (40, 33)
+    transfer = chain_tensors(shape, shape, shape)[0].requires_grad_()
+    steps = [Transfer(transfer, shape), Response(law, 0.3), Detect(), Pool((5, 4))]
+    assert_paths_agree(noise(3, *shape).requires_grad_(), [transfer], steps)
+
+
+def test_an_error_in_any_thread_reaches_the_caller():
+    def work(share):
+        return 1 / (9 not in share)
+
+    assert [n for share in share_out(list, 10) for n in share] == [*range(10)]
+    with pytest.raises(ZeroDivisionError):
+        share_out(work, 10)
 
 
 @given(shapes, shapes)

@@ -12,12 +12,12 @@ from fourf.kernels.steps import (
     Delay,
     Detect,
     Mask,
+    Pool,
     Response,
     Step,
     Transfer,
     apply_reference,
     is_transformed,
-    squared_modulus,
 )
 
 if TYPE_CHECKING:
@@ -33,24 +33,37 @@ def apply_steps(field: Tensor, steps: Sequence[Step]) -> Tensor:
     remaining = unturned(field.shape, steps)
     if not _suits_tuned_path(field):
         return apply_reference(field, remaining)
-    from fourf.kernels.cpu.translation import translate  # Numba is slow to import
+    from fourf.kernels.cpu import tables, translation  # Numba is slow to import
 
+    match remaining:
+        case [*before, Response(law) as last, Detect() as detect, Pool(grain=None) as pool] if (
+            table := tables.tabulate(law)
+        ) and table.rises:
+            # The brightest sample stays the brightest, so only the winners need the law.
+            return last.passed(apply_steps(field, [*before, detect, pool]))
     while remaining:
-        program, length = translate(field, remaining)
+        program, length = translation.translate(field, remaining)
         match remaining[length:]:
             case [Response() as last, Detect() as detect, *rest]:
                 # No kernel follows this law, and it costs far less on the intensity than the field.
                 intensity = apply_steps(field, [*remaining[:length], detect])
-                passed = intensity * squared_modulus(last.law(intensity / last.scale))
-                return apply_reference(passed, rest)
+                return apply_reference(last.passed(intensity), rest)
         run, remaining = remaining[: max(length, 1)], remaining[max(length, 1) :]
         if program is None:
             field = apply_reference(field, run)
         else:
-            tensors = [getattr(step, "values", None) for step in run[: len(program.operations)]]
-            planes = _Chain.apply(program, run, field.reshape(-1, *field.shape[-2:]), *tensors)
-            field = planes.reshape(*field.shape[:-2], *planes.shape[-2:])
+            field = _run(program, run, field)
     return field
+
+
+def _run(program: "Program", steps: list[Step], field: Tensor) -> Tensor:
+    if field.ndim != 3:
+        planes = _run(program, steps, field.reshape(-1, *field.shape[-2:]))
+        return planes.reshape(*field.shape[:-2], *planes.shape[-2:])
+    if not program.trains:
+        return program.forward(field)
+    tensors = [getattr(step, "values", None) for step in steps[: len(program.operations)]]
+    return _Chain.apply(program, steps, field, *tensors)
 
 
 def _suits_tuned_path(field: Tensor) -> bool:
@@ -61,14 +74,13 @@ def _suits_tuned_path(field: Tensor) -> bool:
 
 
 class _Chain(torch.autograd.Function):
-    @staticmethod
-    def forward(program: "Program", _steps: list[Step], field: Tensor, *_tensors: Any) -> Tensor:
-        return program.forward(field)
+    """It has no `setup_context`, which slows each call: `torch.func` gets the reference anyway."""
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        ctx.program, ctx.steps, *tensors = inputs
+    def forward(ctx: Any, program: "Program", steps: list[Step], *tensors: Any) -> Tensor:
+        ctx.program, ctx.steps = program, steps
         ctx.save_for_backward(*tensors)
+        return program.forward(tensors[0])
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Any:

@@ -71,6 +71,9 @@ class Response:
     def __call__(self, field: Tensor) -> Tensor:
         return field * self.law(squared_modulus(field) / self.scale)
 
+    def passed(self, intensity: Tensor) -> Tensor:
+        return intensity * squared_modulus(self.law(intensity / self.scale))
+
 
 @dataclass(frozen=True, eq=False)
 class Turn:

@@ -3,19 +3,19 @@
 import math
 import os
 import threading
-from collections import deque
 from typing import Self
 
 import numpy as np
 
 KEPT_BYTES = 512 * 2**20
-KEPT_BUFFERS = 256
+KEPT_SHAPES = 64
 
 # glibc returns freed memory to the system unless it has once freed a block at least half as large.
 # After this one, the tensors that PyTorch makes around the kernels reuse their pages too.
 np.empty(2**25 - 2**16, np.uint8)
 
-_idle: deque[np.ndarray] = deque(maxlen=KEPT_BUFFERS)
+_idle: dict[tuple[int, ...], list[np.ndarray]] = {}
+"""By shape, with the one that was used longest ago first."""
 _lock = threading.Lock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
@@ -37,16 +37,11 @@ class Lease:
         self._held: list[np.ndarray] = []
 
     def take(self, *shape: int) -> np.ndarray:
-        size = math.prod(shape)
         with _lock:
-            place = next((n for n in reversed(range(len(_idle))) if _idle[n].size == size), None)
-            if place is not None:
-                buffer = _idle[place]
-                del _idle[place]
-        if place is None:
-            buffer = aligned(size)
-        self._held.append(buffer)
-        return buffer.reshape(shape)
+            kept = _idle.get(shape)
+            buffer = kept.pop() if kept else None
+        self._held.append(aligned(*shape) if buffer is None else buffer)
+        return self._held[-1]
 
     def zeros(self, *shape: int) -> np.ndarray:
         buffer = self.take(*shape)
@@ -55,11 +50,16 @@ class Lease:
 
     def release(self) -> None:
         with _lock:
-            _idle.extend(self._held)
+            for buffer in self._held:
+                _idle[buffer.shape] = [*_idle.pop(buffer.shape, ()), buffer]
             self._held.clear()
-            excess = sum(buffer.nbytes for buffer in _idle) - KEPT_BYTES
-            while excess > 0:
-                excess -= _idle.popleft().nbytes
+            excess = sum(kept[0].nbytes * len(kept) for kept in _idle.values() if kept) - KEPT_BYTES
+            while excess > 0 or len(_idle) > KEPT_SHAPES:
+                shape, kept = next(iter(_idle.items()))
+                if kept:
+                    excess -= kept.pop().nbytes
+                else:
+                    del _idle[shape]
 
     def __enter__(self) -> Self:
         return self

@@ -28,9 +28,9 @@ class Scratch(Lease):
         self._known: dict[Any, np.ndarray] = {}
 
     def __call__(self, purpose: Any, *shape: int) -> np.ndarray:
-        if (purpose, shape) not in self._known:
-            self._known[purpose, shape] = self.take(*shape)
-        return self._known[purpose, shape]
+        if (buffer := self._known.get((purpose, shape))) is None:
+            buffer = self._known[purpose, shape] = self.take(*shape)
+        return buffer
 
 
 def as_array(tensor: Tensor) -> np.ndarray:
@@ -69,10 +69,10 @@ class Multiply(Operation):
         super().__init__(shape)
         self.trains, self.shape = trains, values.shape
         self.mask = aligned(*layout.packed_shape(*shape))
-        self._fill(values.detach())
+        self._fill(values)
 
     def _fill(self, values: Tensor) -> None:
-        layout.pack(as_array(values.expand(1, *self.source)), self.mask[None])
+        layout.pack(as_array(values.detach().expand(1, *self.source)), self.mask[None])
 
     def forward(self, sources: np.ndarray, targets: np.ndarray, scratch: Scratch) -> None:
         pointwise.multiply(sources, targets, self.mask, 1.0)
@@ -110,7 +110,20 @@ class Retard(Multiply):
 
 class Convolve(Operation):
     _prepared = WeakTensorKeyDictionary()
-    """Packed transfer functions, kept for as long as their tensors live unchanged."""
+
+    @classmethod
+    def of(cls, source: Shape, target: Shape, values: Tensor, trains: bool) -> "Convolve":
+        """It is prepared once, for as long as a tensor that does not train lives unchanged."""
+        if values.is_inference() or values.requires_grad:
+            return cls(source, target, values, trains)
+        key, (known, operation) = (
+            (source, target, values._version),
+            cls._prepared.get(values, (None, None)),
+        )
+        if key != known:
+            operation = cls(source, target, values, trains)
+            cls._prepared[values] = (key, operation)
+        return operation
 
     def __init__(self, source: Shape, target: Shape, values: Tensor, trains: bool) -> None:
         self.source, self.target, self.trains = source, target, trains
@@ -121,12 +134,8 @@ class Convolve(Operation):
         bands = -(-height // LANES)
         self.work = (max(bands * LANES, width), 2 * LANES)
         self.bands = (bands, -(-max(source[1], target[1]) // LANES) * LANES, 2 * LANES)
-        version = None if values.is_inference() or values.requires_grad else values._version
-        known, self.transfer = self._prepared.get(values, (None, None))
-        if version is None or version != known:
-            self.transfer = aligned(bands, width, 2 * LANES)
-            layout.pack_spectrum(as_array(values), *self.orders, self.transfer)
-            self._prepared[values] = (version, self.transfer)
+        self.transfer = aligned(bands, width, 2 * LANES)
+        layout.pack_spectrum(as_array(values), *self.orders, self.transfer)
 
     def forward(self, sources: np.ndarray, targets: np.ndarray, scratch: Scratch) -> None:
         self._convolve(sources, targets, (self.source[1], self.target[1]), 1.0, scratch)
@@ -156,27 +165,22 @@ class Convolve(Operation):
         self, sources: np.ndarray, targets: np.ndarray, widths: Shape, sign: float, scratch: Scratch
     ) -> None:
         bands = scratch("bands", *self.bands)
-        counts = (sources.shape[1], len(bands), targets.shape[1])
-
-        def run(images: slice, spans: Any) -> None:
-            planes, work = (
-                (sources[images], targets[images]),
-                scratch(("work", threading.get_ident()), *self.work),
-            )
-            convolution.convolve(
-                *planes, widths, self.transfer, sign, self.plans, work, bands, spans
-            )
-
+        fixed = (widths, self.transfer, sign, self.plans)
+        whole = ((sources.shape[1], 0), (len(bands), 0), (targets.shape[1], 0))
         if not scratch.spreads:
-            run(slice(None), tuple((count, 0) for count in counts))
+            work = scratch("work", *self.work)
+            convolution.convolve(sources, targets, *fixed, work, bands, whole)
             return
         for image, stage in itertools.product(range(len(sources)), range(3)):
 
-            def share(span: range, image: int = image, stage: int = stage) -> None:
+            def share(
+                span: range, one: slice = slice(image, image + 1), stage: int = stage
+            ) -> None:
                 spans = tuple((span.stop, span.start) if n == stage else (0, 0) for n in range(3))
-                run(slice(image, image + 1), spans)
+                work = scratch(threading.get_ident(), *self.work)
+                convolution.convolve(sources[one], targets[one], *fixed, work, bands, spans)
 
-            share_out(share, counts[stage])
+            share_out(share, whole[stage][0])
 
 
 class Respond(Operation):

@@ -36,6 +36,7 @@ class Program:
         largest = 4 * max(map(math.prod, self.packed))
         self.chunk, self.large = max(1, CHUNK_BYTES // largest), largest >= SHARED_BYTES
         trained = [n for n, operation in enumerate(operations) if operation.trains]
+        self.trains = field_trains or bool(trained)
         self.first = 0 if field_trains else min(trained, default=len(operations) + 1)
         """Where the backward pass stops."""
         needed = [operation.trains or operation.nonlinear for operation in operations]
@@ -94,8 +95,9 @@ class Program:
 
             def gather(share: range) -> None:
                 for n in trained[share.start : share.stop]:
-                    for other in others:
-                        totals[n] += other[n]
+                    with np.errstate(all="ignore"):  # lanes beyond the last row hold anything
+                        for other in others:
+                            totals[n] += other[n]
                     gradients[n] = self.operations[n].gradient(totals[n])
 
             if self.large:

@@ -20,6 +20,8 @@ class Table:
 
     values: np.ndarray
     slopes: np.ndarray
+    rises: bool
+    """Whether more light in always gives more light out."""
 
 
 def tabulate(law: Callable[[Tensor], Tensor]) -> Table | None:
@@ -39,7 +41,8 @@ def tabulate(law: Callable[[Tensor], Tensor]) -> Table | None:
             return None
         terms = fit @ curve
         tables.append(np.hstack([terms.real, terms.imag]).astype(np.float32))
-    return Table(*tables)
+    passed = (fraction / (1 - fraction) * values.abs().square()).detach().T.flatten()
+    return Table(tables[0], tables[1], bool((passed.diff() > 0).all()))
 
 
 @functools.cache

@@ -1,30 +1,64 @@
-"""Threads of our own: Numba's ignore `torch.set_num_threads` and do not survive a fork."""
+"""Sharing work between as many threads as PyTorch has.
 
+Numba's own ignore `torch.set_num_threads` and do not survive a fork.
+"""
+
+import ctypes
 import functools
 import itertools
 import os
+import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
-from typing import TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any, TypeVar
 
 import torch
 
 Result = TypeVar("Result")
 
+_Body = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+_FIRST_PROCESS = os.getpid()
+
 
 def share_out(work: Callable[[range], Result], total: int) -> list[Result]:
     """Run `work` on equal shares of `range(total)`. Shares are fixed, so sums repeat exactly."""
-    threads = max(1, min(torch.get_num_threads(), total))
+    threads = min(torch.get_num_threads(), total)
+    if threads <= 1:
+        return [work(range(total))]
     edges = [total * share // threads for share in range(threads + 1)]
-    first, *others = itertools.starmap(range, itertools.pairwise(edges))
-    pool = _pool(os.getpid(), torch.get_num_threads())
-    futures = [pool.submit(work, share) for share in others]
-    try:
-        return [work(first), *(future.result() for future in futures)]
-    finally:
-        wait(futures)
+    futures: list[Future[Result]] = [Future() for _ in range(threads)]
+    jobs = list(zip(futures, itertools.starmap(range, itertools.pairwise(edges)), strict=True))
+    waiting = iter(jobs)
+
+    def take(_: Any = None) -> None:
+        for future, share in waiting:
+            try:
+                future.set_result(work(share))
+            except BaseException as error:
+                future.set_exception(error)
+
+    _on_threads(os.getpid(), torch.get_num_threads())(take)
+    if not all(future.done() for future in futures):  # ctypes swallowed it, between two shares
+        raise KeyboardInterrupt
+    return [future.result() for future in futures]
 
 
 @functools.lru_cache(maxsize=1)
-def _pool(_process: int, threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max(1, threads - 1), "fourf")
+def _on_threads(process: int, threads: int) -> Callable[[Callable[..., None]], None]:
+    """A function that runs its argument on every thread, and waits."""
+    # After each operation PyTorch's OpenMP threads spin for milliseconds, and would hold the
+    # cores against any others. So they do the work themselves, unless a fork has lost them.
+    if sys.platform == "linux" and process == _FIRST_PROCESS:
+        parallel = getattr(ctypes.CDLL(None), "GOMP_parallel", None)
+        if parallel is not None:
+            return lambda body: parallel(_Body(body), None, threads, 0)
+    pool = ThreadPoolExecutor(threads - 1, "fourf")
+
+    def on_pool(body: Callable[..., None]) -> None:
+        others = [pool.submit(body) for _ in range(threads - 1)]
+        try:
+            body()
+        finally:
+            wait(others)
+
+    return on_pool

@@ -54,10 +54,10 @@ def _operation(step: Step, shape: Shape) -> Operation | None:
     match step:
         case Mask(values) if _is_single(values) and _broadcasts(values.shape, shape):
             return Multiply(shape, values, _trains(values))
-        case Delay(values) if _is_single(values) and tuple(values.shape) == tuple(shape):
+        case Delay(values) if _is_single(values) and values.shape == torch.Size(shape):
             return Retard(shape, values, _trains(values))
         case Transfer(values, target) if _is_single(values) and _pads(values.shape, shape, target):
-            return Convolve(shape, target, values, _trains(values))
+            return Convolve.of(shape, target, values, _trains(values))
         case Response(law, scale) if (table := tabulate(law)) is not None:
             return Respond(shape, table, scale)
         case Turn():
