@@ -99,7 +99,7 @@ def case():
 
 def test_whole_chain_is_one_node_of_the_graph(case):
     field, _, steps = case
-    node = apply_steps(field, steps).grad_fn.next_functions[0][0]
+    node = apply_steps(field, steps).grad_fn
     assert "Chain" in node.name()
     assert sum(source is not None for source, _ in node.next_functions) == 5
 
@@ -216,7 +216,7 @@ def test_a_law_waits_for_the_pooling_only_if_it_keeps_the_order(assert_paths_agr
     torch.manual_seed(0)
     shape = (40, 33)
     transfer = chain_tensors(shape, shape, shape)[0].requires_grad_()
-    steps = [Transfer(transfer, shape), Response(law, 0.3), Detect(), Pool((5, 4))]
+    steps = [Transfer(transfer, shape), Response(law, 0.3), Detect(), Pool((20, 16))]
     assert_paths_agree(noise(3, *shape).requires_grad_(), [transfer], steps)
 
 

@@ -49,10 +49,7 @@ def apply_steps(field: Tensor, steps: Sequence[Step]) -> Tensor:
                 intensity = apply_steps(field, [*remaining[:length], detect])
                 return apply_reference(last.passed(intensity), rest)
         run, remaining = remaining[: max(length, 1)], remaining[max(length, 1) :]
-        if program is None:
-            field = apply_reference(field, run)
-        else:
-            field = _run(program, run, field)
+        field = apply_reference(field, run) if program is None else _run(program, run, field)
     return field
 
 
