@@ -83,6 +83,7 @@ def test_values_keep_every_digit_in_every_form(tmp_path, values):
         ("file,x\n0.png,1,5\n1.png,2,5", "decimal point"),
         ("file,x\n0.png,cat\n1.png,dog", "no column holds numbers"),
         ("file,x,split\n0.png,1,train\n1.png,2,later", "no split is called 'later'"),
+        ("file,x\na/0.png,1\nb/0.png,2", "lines 2 and 3 both lead to"),
         ("x,y\n1.5,2.5", "no row names an image"),
     ],
 )

@@ -117,6 +117,13 @@ def _read(table: Path, split: int, images: Images) -> tuple[tuple[str, ...], lis
     titles = column_titles(rows[:start], body, column)
     said = next((n for n, title in enumerate(titles) if title.lower() in ("split", "set")), None)
     files = [_file(row, column, said, split, images, table) for row in body]
+    first: dict[str, Row] = {}
+    for row, file in zip(body, files, strict=True):  # a missing b/1.png must not pass for a/1.png
+        if (other := first.setdefault(file.entry.path, row))[column] != row[column]:
+            raise FourfError(
+                f"lines {other.line} and {row.line} both lead to {file.entry.path}; "
+                "check that the image of each is there"
+            )
     names, values = value_columns(body, titles, column, separator)
     return names, [file._replace(target=own) for file, own in zip(files, values, strict=True)]
 

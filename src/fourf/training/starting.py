@@ -175,7 +175,7 @@ def _centre_in_the_stroke(network: Network, source: Network) -> None:
         if isinstance(stage, FreePattern) and isinstance(before, FreePattern):
             is_new = stage.settings.device is not None and before.settings.device is None
             if is_new and stage.phase is not None and stage.phase.requires_grad:
-                stage.phase += math.pi - (1j * stage.phase).exp().mean().angle()
+                stage.phase.add_(math.pi - (1j * stage.phase).exp().mean().angle())
 
 
 def _refuse_another_run(
