@@ -57,20 +57,26 @@ def power_chart(budget: Budget) -> Chart:
     if points:
         _draw_sweep(panels[1], budget)
         caption += (
-            " Beside it, the accuracy on a sample of validation images with shot and read noise, "
-            "at the same exposure for every laser power."
+            f" Beside it, the {points[0].headline.label} on a sample of validation images with "
+            "shot and read noise, at the same exposure for every laser power."
         )
     rows = [
         ("laser", budget.laser_power, None, None, None),
         *((loss.stage, loss.watts, loss.passes, None, None) for loss in budget.losses),
-        *(("laser, swept", p.watts, None, p.photons, p.accuracy) for p in points),
+        *(("laser, swept", p.watts, None, p.photons, p.figure) for p in points),
     ]
     return Chart.of(
         figure,
         "power",
         "The budget of light",
         caption,
-        ["stage", "power (W)", "passes", "photons detected", "accuracy"],
+        [
+            "stage",
+            "power (W)",
+            "passes",
+            "photons detected",
+            points[0].headline.name if points else "",
+        ],
         rows,
     )
 
@@ -118,9 +124,11 @@ def _draw_power(power: Axes, budget: Budget) -> None:
 
 def _draw_sweep(sweep: Axes, budget: Budget) -> None:
     points = budget.accuracy_against_power
-    sweep.plot([p.watts for p in points], [100 * p.accuracy for p in points], "o-")
+    headline = points[0].headline
+    sweep.plot([p.watts for p in points], [headline.scale * p.figure for p in points], "o-")
     sweep.axvline(budget.laser_power, color="0.5", linestyle=":", label="as designed")
-    sweep.set(xlabel="laser power (W)", ylabel="accuracy with noise (%)", ylim=(0, 102))
+    sweep.set(xlabel="laser power (W)", ylabel=f"{headline.label} with noise ({headline.unit})")
+    sweep.set_ylim(0, 102 if headline.name == "accuracy" else None)
     make_logarithmic(sweep, "x")
     sweep.legend(loc="best")
     sweep.grid()
