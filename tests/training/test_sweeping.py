@@ -36,7 +36,7 @@ class Killed(BaseException):
 @pytest.fixture(autouse=True)
 def _no_test_split(monkeypatch, digits):
     for module in (data, sweeping):
-        monkeypatch.setattr(module, "load_data", lambda _: dataclasses.replace(digits, test=None))
+        monkeypatch.setattr(module, "load_data", lambda *_: dataclasses.replace(digits, test=None))
 
 
 def sweep(out, vary=RATES, **options):
@@ -65,7 +65,7 @@ def test_seeds_give_a_mean_and_a_spread_for_each_setting(tmp_path):
         assert {run.design.readout.gain for run in runs} == {score.values["readout.gain"]}
         accuracies = [run.progress.history[-1].validation_accuracy for run in runs]
         assert score.accuracy == pytest.approx(statistics.mean(accuracies))
-        assert score.accuracy_spread == pytest.approx(statistics.stdev(accuracies))
+        assert score.spread == pytest.approx(statistics.stdev(accuracies))
 
 
 @pytest.mark.parametrize("fault", [Killed(), OSError(errno.ENOSPC, "No space left on device")])

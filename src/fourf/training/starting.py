@@ -1,6 +1,7 @@
 """From a design to a finished run: checking it, starting it, or taking it up again."""
 
 import contextlib
+import math
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 import torch
 
 from fourf.analysis.check import examine
-from fourf.analysis.evaluation import level_images
+from fourf.analysis.evaluation import level_batch
 from fourf.data import Dataset, DataSource
 from fourf.data.loading import is_named, refuse_too_few
 from fourf.design.building import assemble
@@ -19,10 +20,12 @@ from fourf.design.schema import Design
 from fourf.exceptions import FourfError
 from fourf.kernels.processors import DeviceName, processor, seeded
 from fourf.nn import Network
+from fourf.nn.patterns import FreePattern
 from fourf.runs import Run, RunSource, open_run, writing
 from fourf.runs.data import own_data, training_data
 from fourf.runs.format import CHECKPOINT, RECORD, WEIGHTS, Progress, Record
 from fourf.runs.reading import read_record
+from fourf.tasks import adapted, task_for
 from fourf.training.loop import Observer, take_steps
 from fourf.training.team import Team, gathered
 from fourf.training.trainer import Trainer, refuse_untrainable
@@ -130,10 +133,10 @@ def _begin(
     source = None if init is None else open_run(init)
     with seeded(0, torch.device("cpu")):
         assemble(design, training=True)  # too large is said before the data are decoded
-    dataset = training_data(design.data if data is None else data, design.input.pixels, source)
+    dataset = training_data(design.data if data is None else data, design, source)
     refuse_too_few(dataset)
-    design = read_design(design, {"data": dataset.name, "readout.classes": len(dataset.classes)})
-    images = level_images(dataset)
+    design = adapted(design, dataset, source.design if source else None)
+    images, targets = level_batch(dataset)
     if source is None:
         with seeded(design.training.seed, torch.device("cpu")):
             network = assemble(design, training=True)
@@ -141,7 +144,12 @@ def _begin(
     else:
         same_light = (design.laser, design.input) == (source.design.laser, source.design.input)
         network = source.network_on(design, images, keep_levels=same_light, training=True)
+        _centre_in_the_stroke(network, source.restored())
+    task = task_for(design.task)
+    task.level(network, images, targets)
     _, found = examine(network, design, images)
+    with torch.no_grad(), seeded(0, torch.device("cpu")):  # another package's loss may fail
+        task.losses(network(images[:2]), targets[:2])
     refuse_untrainable(network, design, team)
     faults = [finding for finding in found if finding.severity == "error"]
     if faults and not force:
@@ -160,11 +168,25 @@ def _begin(
     return design, dataset, network, record
 
 
+@torch.no_grad()
+def _centre_in_the_stroke(network: Network, source: Network) -> None:
+    """Ideal phases gather round 0, where a modulator wraps. A piston moves them, and no light."""
+    for stage, before in zip(network.stages, source.stages, strict=False):
+        if isinstance(stage, FreePattern) and isinstance(before, FreePattern):
+            is_new = stage.settings.device is not None and before.settings.device is None
+            if is_new and stage.phase is not None and stage.phase.requires_grad:
+                stage.phase.add_(math.pi - (1j * stage.phase).exp().mean().angle())
+
+
 def _refuse_another_run(
     design: Design, data: DataSource | None, init: RunSource | None, stored: Run
 ) -> None:
     now, then = (dict(_flattened(each.table())) for each in (design, stored.design))
-    now["readout.classes"] = then["readout.classes"]
+    for key in then:  # these follow from the data
+        if key.startswith(("readout.classes", "task.scales")) or (
+            key == "task.target" and key not in now
+        ):
+            now[key] = then[key]
     if not is_named(then["data"]) and not is_named(now["data"]):
         now["data"] = then["data"]  # they may have moved, and are known by their images
     elif not isinstance(data, str | os.PathLike | None):
