@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from fourf import FourfError
 from fourf.devices import Dmd, Slm
-from fourf.exporting.panel import device_image, levels_in, phases_in
+from fourf.exporting.greys import levels_in, phases_in
+from fourf.exporting.panel import device_image
 from fourf.optics import Grid
 
 QUARTERS = torch.tensor([[-math.pi / 2, 0, math.pi, 2 * math.pi]])

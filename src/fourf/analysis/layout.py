@@ -32,7 +32,7 @@ def layout(survey: Survey) -> list[Item]:
         if isinstance(stage, Shortcut):
             continue
         if isinstance(stage, Relay):
-            first, second = settings.focal_length, settings.focal_length * stage.magnification
+            first, second = stage.focal_length, stage.focal_length * stage.magnification
             spectrum = passage.before.wavelength * first / passage.before.pitch
             masked = isinstance(settings, PixelSettings)
             mask = settings.grid.size[1] if masked else settings.iris or spectrum

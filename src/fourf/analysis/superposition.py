@@ -1,6 +1,8 @@
 """A linear network as one matrix, which scores many images far faster than its optics."""
 
+import functools
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -23,8 +25,11 @@ def fastest_measure(
     pixels = image.shape[-2] * image.shape[-1]
     if count < WORTHWHILE * pixels or not _is_linear(network):
         return network.measure
-    readout, plane = network.readout, network.encoder.plane(network.oversample)
-    _, steps, end = network.stages.prepare(image, plane, Shot(readout.window()))
+    readout, encoder, shot = network.readout, network.encoder, Shot(network.readout.window())
+    planes = [encoder.plane(network.oversample, mode) for mode in range(len(encoder.modes))]
+    plane = planes[0]
+    _, steps, end = network.stages.prepare(image, plane, shot)
+    end = replace(end, wavelength=encoder.beam.settings.wavelength)
     if any(isinstance(step, Response) for step in steps):
         return network.measure
     with torch.enable_grad():  # the samples that matter are those with a gradient
@@ -32,19 +37,24 @@ def fastest_measure(
         flood.requires_grad_()
         detected = readout.total_power(Illumination(flood, end.grid, end.wavelength))
         seen = torch.autograd.grad(detected.sum(), flood)[0].flatten().nonzero()[:, 0]
-    if pixels * max(len(seen), pixels) > LARGEST_MATRIX:
+    if pixels * max(len(seen) * len(planes), pixels) > LARGEST_MATRIX:
         return network.measure
     basis = torch.eye(pixels, device=plane.device).unflatten(1, image.shape[-2:]).split(batch)
-    lights = (network.encoder.light(part, plane) for part in basis)
-    matrix = torch.cat([apply_steps(light, steps).flatten(1)[:, seen] for light in lights])
-    real, imag = matrix.real.contiguous(), matrix.imag.contiguous()
+    parts = []  # the real and the imaginary part of each mode's matrix
+    for mode, each in enumerate(planes):
+        steps = network.stages.prepare(image, each, shot)[1] if mode else steps
+        lights = (encoder.light(part, each, mode) for part in basis)
+        matrix = torch.cat([apply_steps(light, steps).flatten(1)[:, seen] for light in lights])
+        parts += [matrix.real.contiguous(), matrix.imag.contiguous()]
 
     def measure(images: Tensor) -> Measurement:
-        weights = pictures.grey(images).flatten(1).to(real)
-        intensity = real.new_zeros(len(images), flood.numel())
-        intensity.index_copy_(1, seen, (weights @ real).square_().add_((weights @ imag).square_()))
+        weights = pictures.grey(images).flatten(1).to(parts[0])
+        summed = functools.reduce(Tensor.add_, ((weights @ part).square_() for part in parts))
+        intensity = summed.new_zeros(len(images), flood.numel()).index_copy_(1, seen, summed)
         light = Illumination(intensity.view(-1, *flood.shape[1:]), end.grid, end.wavelength)
-        return network.read(light, [(network.encoder.light(images, plane), plane)])
+        # The modes leave an ideal input with the same intensity, so the first can stand for all.
+        sent = encoder.light(images, plane) / encoder.modes[0][1].share ** 0.5
+        return network.read(light, [(sent, plane)])
 
     return measure
 

@@ -1,14 +1,33 @@
 """The light source."""
 
 import math
-from typing import Literal
+from typing import Annotated, Literal, NamedTuple
 
 import torch
+from pydantic import Field, Strict
 from torch import Tensor
 
+from fourf import units
 from fourf.devices.part import Part
-from fourf.optics import Grid
-from fourf.settings import Length, Power, Share, Wavelength
+from fourf.exceptions import FourfError
+from fourf.optics import Grid, coherence
+from fourf.optics.grid import Pair
+from fourf.settings import Angle, Length, Power, Share, Wavelength
+
+MOST_MODES = 1024
+LINES = 5
+WIDEST_SPECTRUM = 0.15
+"""Of the wavelength."""
+
+
+class Mode(NamedTuple):
+    """Coherent light that adds to the source's other modes in intensity."""
+
+    wavelength: float
+    share: float = 1.0
+    """Of the power of its colour."""
+    sines: Pair = (0.0, 0.0)
+    """Of its direction."""
 
 
 class Laser(Part):
@@ -18,6 +37,12 @@ class Laser(Part):
     """In the beam that reaches the input modulator."""
     waist: Length | None = None
     """The 1/e² radius of a Gaussian beam. Without it the beam is flat and just fills the input."""
+    bandwidth: Length | None = None
+    """The full width at half maximum of a Gaussian spectrum."""
+    lines: Annotated[int, Strict(), Field(ge=1, le=coherence.MOST_LINES)] | None = None
+    """The wavelengths that stand for that spectrum: five by default."""
+    angular_size: Annotated[Angle, Field(gt=0, lt=1)] | None = None
+    """The full angle of an evenly bright, incoherent disc, as the input sees it."""
     wall_plug_efficiency: Share = 0.1
     idle_power: Power | None = None
     """What its controller draws, whatever the light."""
@@ -28,6 +53,43 @@ class Laser(Part):
             return torch.tensor(math.sqrt(self.power / math.prod(grid.size)), dtype=torch.float64)
         peak = math.sqrt(2 * self.power / math.pi) / self.waist
         return peak * torch.exp(-grid.squared_radii() / self.waist**2)
+
+    @property
+    def coherent(self) -> bool:
+        return self.bandwidth is None and self.angular_size is None
+
+    def modes(self, wavelength: float, lit: Grid) -> list[Mode]:
+        """Those that stand for one colour of its light on this input, the most central first."""
+        spectrum = [(wavelength, 1.0)]
+        if self.bandwidth is not None:
+            if (width := self.bandwidth / wavelength) > WIDEST_SPECTRUM:
+                widest = units.length.show(WIDEST_SPECTRUM * wavelength)
+                raise FourfError(
+                    f"laser: a bandwidth of {units.length.show(self.bandwidth)} is beyond the "
+                    f"limit of {widest}; filter it, or list several input.wavelengths"
+                )
+            lines = coherence.lines(self.lines or LINES)  # they lie about the middle in frequency
+            spectrum = [(wavelength / (1 + width * place), share) for place, share in lines]
+        if self.angular_size is None:
+            return [Mode(*line) for line in spectrum]
+        angle, sine = self.angular_size, math.sin(self.angular_size / 2)
+        rings = coherence.rings_needed(angle, math.hypot(*lit.size), wavelength)
+        size = f"laser: an angular_size of {angle * 1e3:.3g} mrad"
+        if rings is None or len(coherence.directions(rings)) * len(spectrum) > MOST_MODES:
+            raise FourfError(
+                f"{size} takes over {MOST_MODES} modes on this input; "
+                "use a smaller source or input, or fewer lines"
+            )
+        if sine > wavelength / (4 * lit.pitch):
+            raise FourfError(
+                f"{size} is too steep for pixels of {units.length.show(lit.pitch)}; use a smaller "
+                f"source, or an input pitch under {units.length.show(wavelength / (4 * sine))}"
+            )
+        return [
+            Mode(each, share * part, (sine * y, sine * x))
+            for each, share in spectrum
+            for (y, x), part in coherence.directions(rings)
+        ]
 
     @property
     def electrical_power(self) -> float:

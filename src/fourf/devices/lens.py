@@ -17,7 +17,11 @@ class Lens(Part):
     zernike: Annotated[tuple[Number, ...], Field(max_length=231)] = ()
     """Waves rms across the diameter, for Noll's modes in order: piston, two tilts, defocus …"""
 
-    def pupil(self, y: Tensor, x: Tensor, cell: float) -> Tensor:
-        """The transmission of cells of this size at these positions."""
+    def pupil(self, y: Tensor, x: Tensor, cell: float, depth: float = 1.0) -> Tensor:
+        """The transmission of cells of this size at these positions.
+
+        `depth` is the wavelength that the waves are counted in, over that of the light.
+        """
         radius = self.diameter / 2
-        return disc(y, x, radius, cell) * phasor(wavefront(self.zernike, y / radius, x / radius))
+        phase = depth * wavefront(self.zernike, y / radius, x / radius)
+        return disc(y, x, radius, cell) * phasor(phase)

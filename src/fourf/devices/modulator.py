@@ -6,14 +6,29 @@ from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
 
 import torch
-from pydantic import BeforeValidator, SerializeAsAny
+from pydantic import AfterValidator, BeforeValidator, SerializeAsAny
 from torch import Tensor
 
 from fourf.devices.part import Part, with_catalogue_figures
 from fourf.exceptions import FourfError, suggestion
 from fourf.kernels.steps import is_differentiated
+from fourf.optics import Grid
 from fourf.optics.field import phasor
-from fourf.settings import Frequency, Length, Power, Shape
+from fourf.settings import Angle, Frequency, Length, Power, Shape
+
+STEEPEST = 60
+"""Degrees of incidence."""
+
+
+def _not_grazing(angle: float) -> float:
+    if abs(degrees := math.degrees(angle)) > STEEPEST + 1e-9:
+        raise FourfError(
+            f'{degrees:.4g}° is beyond the limit of ±{STEEPEST}°; write it like "6 deg"'
+        )
+    return angle
+
+
+Incidence = Annotated[Angle, AfterValidator(_not_grazing)]
 
 
 @dataclass(frozen=True)
@@ -44,6 +59,33 @@ class Modulator(Part):
     def show(self, pattern: Tensor, showing: Showing) -> Tensor:
         """The transmission, on the pattern's pixels or on `showing.samples` to each."""
         raise NotImplementedError
+
+    def holds(self, grid: Grid) -> bool:
+        """Whether a pattern lies on the panel, at its offset from the middle."""
+        if self.pixels is None:
+            return True
+        spans = zip(self.corner(grid), self.span(grid), self.pixels, strict=True)
+        return all(0 <= first <= room - side for first, side, room in spans)
+
+    def span(self, grid: Grid) -> tuple[int, int]:
+        """The rows and columns that it covers."""
+        group = grid.pitch / self.pitch
+        group = round(group) if abs(group - round(group)) <= 1e-3 else group
+        return round(grid.shape[0] * group), round(grid.shape[1] * group)
+
+    def corner(self, grid: Grid) -> tuple[int, int]:
+        """The first row and column of such a pattern."""
+        if self.pixels is None:
+            return 0, 0
+        top, left = (
+            (room - side) // 2 + round(offset / self.pitch)
+            for room, side, offset in zip(self.pixels, self.span(grid), grid.offset, strict=True)
+        )
+        return top, left
+
+    def depth_at(self, incidence: float) -> float:
+        """The phase that a beam at this angle gets, over the phase that was meant."""
+        return 1.0
 
 
 def show_ideal_phase(phase: Tensor, showing: Showing) -> Tensor:

@@ -27,6 +27,12 @@ class Plate(Modulator):
         """Metres above the base: λφ / 2π(n − 1)."""
         return self._made(phase) * wavelength / (2 * math.pi * (self.refractive_index - 1))
 
+    def depth_at(self, incidence: float) -> float:
+        if incidence == 0:
+            return 1.0
+        inside = math.sqrt(self.refractive_index**2 - math.sin(incidence) ** 2)
+        return (inside - math.cos(incidence)) / (self.refractive_index - 1)
+
     def show(self, pattern: Tensor, showing: Showing) -> Tensor:
         phase = self._made(pattern) * (1 if showing.depth is None else showing.depth)
         decay = self.extinction / (self.refractive_index - 1)

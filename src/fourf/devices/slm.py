@@ -10,7 +10,7 @@ from pydantic import Field, Strict
 from torch import Tensor
 from torch.nn import functional
 
-from fourf.devices.modulator import Modulator, Showing, straight_through
+from fourf.devices.modulator import Incidence, Modulator, Showing, straight_through
 from fourf.exceptions import FourfError
 from fourf.kernels.processors import sent
 from fourf.optics.cache import cached
@@ -37,6 +37,10 @@ class Slm(Modulator):
     unmodulated: Annotated[Number, Field(ge=0, lt=1)] = 0.0
     """The share of the light that comes back without meeting the pattern."""
     reflectivity: Share = 1.0
+    refractive_index: Annotated[Number, Field(gt=1, le=20)] = 1.6
+    """Of the liquid crystal. It matters only to a beam that comes obliquely."""
+    calibrated_at: Incidence = 0.0
+    """The angle of incidence at which the stroke or the phases hold."""
 
     @pydantic.model_validator(mode="after")
     def _refuse_a_failed_calibration(self) -> Self:
@@ -46,6 +50,14 @@ class Slm(Modulator):
                 "by at most 8π, so measure again or convert them to radians"
             )
         return self
+
+    def depth_at(self, incidence: float) -> float:
+        """The path through the crystal goes as 1 / cos of the refracted angle."""
+        calibrated, used = (
+            self.refractive_index**2 - math.sin(angle) ** 2
+            for angle in (self.calibrated_at, incidence)
+        )
+        return math.sqrt(calibrated / used)
 
     def grey_levels(self, phase: Tensor) -> Tensor:
         """The level whose phase is nearest, round the circle."""

@@ -79,6 +79,9 @@ def _contents(plane: Station, survey: Survey) -> dict[str, Any]:
     found |= {key_of(name): each for name, each in element.named_buffers() if name == "full_scale"}
     if isinstance(element, Encoder):
         found |= {"encoding": settings.encoding, "wavelengths": element.wavelengths}
+        found["channels"] = [channel for channel, _ in element.modes]
+        found["shares"] = [mode.share / element.channels for _, mode in element.modes]
+        found["directions"] = [mode.sines for _, mode in element.modes]
         found["beam"] = element.beam(settings.grid).expand(settings.pixels)
     elif plane.kind == "mask":
         found |= _mask(element, wavelength)

@@ -9,8 +9,9 @@ from fourf.design.building import assemble
 from fourf.design.files import read_design
 from fourf.design.schema import Design
 from fourf.exporting.masks import masks_of, weights_besides
-from fourf.nn import Convolution, Filter, FreeSpace, Network, Shortcut
+from fourf.nn import Convolution, Filter, FreeSpace, Network, Relay, Shortcut, ThinLens
 from fourf.nn.element import Element
+from fourf.nn.folding import positions
 from fourf.nn.series import Series
 
 Changes = Mapping[Element[Any], Mapping[str, Any]]
@@ -25,10 +26,13 @@ def blank(design: Design) -> Network:
 
 
 def as_built(design: Design, network: Network, changes: Changes) -> tuple[Design, Network]:
-    """The design with trained distances fixed and each convolution made a filter, and its network.
+    """The design with lengths and positions fixed and convolutions made filters, and its network.
 
     A mask's file does not tell which kernels it came from. The masks are left to be assigned.
     """
+    changes = dict(changes)
+    for plane, place in positions(network).items():
+        changes[plane] = {"position": [f"{each!r} m" for each in place], **changes.get(plane, {})}
     tables: dict[str, Any] = {
         "input": _table(network.encoder, changes),
         "stages": _tables(network.stages, changes),
@@ -57,6 +61,9 @@ def _table(element: Element[Any], changes: Changes) -> dict[str, Any]:
         table["kind"] = Filter.kind
     elif isinstance(element, FreeSpace):
         table |= {"distance": f"{element.length!r} m", "trainable": False}
+    elif isinstance(element, ThinLens | Relay) and element.stretch is not None:
+        key = "trainable" if isinstance(element, ThinLens) else "trainable_focal_length"
+        table |= {"focal_length": f"{element.focal_length!r} m", key: False}
     elif isinstance(element, Shortcut):
         table["stages"] = _tables(element.stages, changes)
     return {**table, **changes.get(element, {})}

@@ -1,5 +1,6 @@
 """Which planes a format is written for, and the device that each is put on."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,6 +19,8 @@ from fourf.exporting.options import FORMATS, Format, Options
 from fourf.exporting.panel import group
 from fourf.nn import Network
 from fourf.nn.element import Element
+from fourf.nn.folding import fold, placed_settings, shared_panels
+from fourf.nn.patterns import PixelSettings
 from fourf.nn.series import blaming
 
 COMMON_PANELS = {"dmd": "dlp6500", "slm": "pluto-2"}
@@ -52,9 +55,12 @@ def fittings(network: Network, kind: Format, options: Options) -> Changes:
     if kind.device is None:
         return {}
     planes, changes = planes_for(network, kind, options), {}
+    placed = placed_settings(network)
     for plane, curve in zip(planes, for_each(planes, options.curve, "curve"), strict=True):
         with blaming(plane):
-            device = _device(plane, kind, options, network.encoder.beam.settings.wavelength)
+            name, wavelength = plane.settings.panel, network.encoder.beam.settings.wavelength
+            sharing = [placed[each] for each in shared_panels(network).get(name, [plane])]
+            device = _device(plane, sharing, kind, options, wavelength)
             changes[plane] = _on(plane, of_its_kind(device))
         if curve is not None:
             device = {key: device[key] for key in device if key not in ("phases", "amplitudes")}
@@ -74,9 +80,28 @@ def for_each(planes: Sequence[Any], files: Sequence[Path], option: str) -> list[
 
 def refuse_unknown_mirrors(planes: Sequence[Element[Any]], options: Options) -> None:
     for word in options.mirror:
-        if not any(Options(mirror=(word,)).mirrors(plane) for plane in planes):
+        if not any(Options(mirror=(word,)).names(plane) for plane in planes):
             hint = suggestion(word, [plane.name.replace(" ", "-") for plane in planes])
             raise FourfError(f"--mirror: no file is written for {word!r}; {hint}")
+
+
+def refuse_what_panels_cannot_share(
+    network: Network, planes: Sequence[Element[Any]], options: Options
+) -> None:
+    for name, sharing in shared_panels(network).items():
+        written = [plane for plane in sharing if plane in planes]
+        for plane in written:
+            if getattr(plane, "frames", 1) > 1:
+                raise FourfError(
+                    f"{plane.label} has several frames, and the panel {name!r} gets one image; "
+                    "take its panel key out"
+                )
+        for first, second in itertools.pairwise(written if options.carrier else ()):
+            if first is not network.encoder and fold(network, first, second):
+                raise FourfError(
+                    f"--carrier would turn the beam between {first.name} and {second.name}, off "
+                    f"its places on the panel {name!r}; leave it out"
+                )
 
 
 def double_phase(values: Tensor, size: int) -> Tensor:
@@ -87,7 +112,11 @@ def double_phase(values: Tensor, size: int) -> Tensor:
 
 
 def _device(
-    plane: Element[Any], kind: Format, options: Options, wavelength: float
+    plane: Element[Any],
+    sharing: list[PixelSettings],
+    kind: Format,
+    options: Options,
+    wavelength: float,
 ) -> dict[str, Any]:
     named, pitch = plane.settings.device, plane.settings.pitch
     if options.part is not None:
@@ -102,24 +131,30 @@ def _device(
             "refractive_index": catalogue()[material]["refractive_index"],
         }
     else:
-        device = _ideal_panel(plane, kind.name)
+        device = _ideal_panel(sharing, kind.name)
     if kind.name == "gds":
         device.setdefault("levels", ETCHED_LEVELS)
     given = {"levels": options.levels, "refractive_index": options.index}
     return device | {key: value for key, value in given.items() if value is not None}
 
 
-def _ideal_panel(plane: Element[Any], kind: str) -> dict[str, Any]:
-    """Without a flaw, and with a common panel's pixels as far as the pattern allows."""
-    common, grid = of_its_kind(COMMON_PANELS[kind]), plane.settings.grid
-    fits = math.isclose(grid.pitch / common.pitch, round(grid.pitch / common.pitch), abs_tol=1e-3)
-    pitch = common.pitch if fits else grid.pitch
+def _ideal_panel(sharing: list[PixelSettings], kind: str) -> dict[str, Any]:
+    """Without a flaw, and with a common panel's pixels as far as its patterns allow."""
+    common = of_its_kind(COMMON_PANELS[kind])
+    grids = [each.on_device(mirrored) for each in sharing for mirrored in (False, True)]
+    groups = [grid.pitch / common.pitch for grid in grids]
+    fits = all(math.isclose(each, round(each), abs_tol=1e-3) for each in groups)
+    pitch = common.pitch if fits else min(grid.pitch for grid in grids)
     pixels = [
-        max(room, round(side / pitch) + 2 * abs(round(offset / pitch)))
-        for room, side, offset in zip(common.pixels, grid.size, grid.offset, strict=True)
+        max(
+            room,
+            *(round(g.size[axis] / pitch) + 2 * abs(round(g.offset[axis] / pitch)) for g in grids),
+        )
+        for axis, room in enumerate(common.pixels)
     ]
-    lossless = {"efficiency": 1} if kind == "dmd" else {}
-    return {"kind": kind, "pitch": f"{pitch!r} m", "pixels": pixels, **lossless}
+    angle = f"{sharing[0].incidence!r} rad"
+    flawless = {"efficiency": 1} if kind == "dmd" else {"calibrated_at": angle}
+    return {"kind": kind, "pitch": f"{pitch!r} m", "pixels": pixels, **flawless}
 
 
 def _on(plane: Element[Any], device: Modulator) -> dict[str, Any]:

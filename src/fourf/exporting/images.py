@@ -15,20 +15,14 @@ from fourf.exceptions import FourfError
 from fourf.exporting import panel, values
 from fourf.exporting.masks import Mask
 from fourf.exporting.options import Coding
-from fourf.nn.element import Element
 
 LARGEST_WARP = 300
 """Radians over a pattern. A map that spans more is in nanometres or degrees."""
 
 
-def image_file(
-    pattern: Tensor, plane: Element, coding: Coding, added: Tensor | float = 0.0
-) -> bytes:
+def image_file(greys: np.ndarray, device: Dmd | Slm, coding: Coding) -> bytes:
     """The whole panel: one bit deep for a DMD, and grey for an SLM."""
-    device, mirrored = plane.settings.device, coding.mirrors(plane)
-    grid = panel.placed(plane.settings.grid, mirrored)
-    greys = panel.device_image(pattern.flip(-1) if mirrored else pattern, grid, device, added)
-    if greys.dtype == np.uint16 and coding.image == "bmp":
+    if isinstance(device, Slm) and greys.dtype == np.uint16 and coding.image == "bmp":
         raise FourfError(f"a BMP file cannot hold {device.levels} levels; use --image png")
     file = io.BytesIO()
     Image.fromarray(greys > 0 if isinstance(device, Dmd) else greys).save(file, coding.image)

@@ -30,6 +30,11 @@ class Mask:
         return (self.stage.name + frame).replace(" ", "-")
 
     @property
+    def image_name(self) -> str:
+        """That of the image which holds it: its panel's, if it shares one."""
+        return f"panel-{self.settings.panel}" if self.settings.panel else self.name
+
+    @property
     def settings(self) -> PixelSettings:
         return self.stage.settings
 

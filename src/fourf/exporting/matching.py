@@ -15,6 +15,7 @@ from fourf.exporting.values import pictures_in
 def matched(paths: Sequence[Path], masks: list[Mask], all_needed: bool) -> dict[Mask, Source]:
     """By name if all are named after masks, and otherwise in the order of the light."""
     found = [each for path in paths for each in _named_sources(path, masks)]
+    found = _with_panels_shared_out(found, masks)
     labels, by_name = [_plain(label) for label, _ in found], {_plain(m.name): m for m in masks}
     wanted = ", ".join(mask.name for mask in masks) or "none"
     if all(label in by_name for label in labels) and len(set(labels)) == len(labels):
@@ -32,6 +33,23 @@ def matched(paths: Sequence[Path], masks: list[Mask], all_needed: bool) -> dict[
         f"the files hold {len(found)} masks, and the design has {len(masks)}: {wanted}; give one "
         "for each or, to replace some of a run's, name the files after them"
     )
+
+
+def _with_panels_shared_out(
+    found: list[tuple[str, Source]], masks: list[Mask]
+) -> list[tuple[str, Source]]:
+    """The image of a shared panel, known by its name or its place in the order, for each mask."""
+    images = list(dict.fromkeys(mask.image_name for mask in masks))
+    names = {_plain(name): name for name in (*images, *(mask.name for mask in masks))}
+    if len(found) == len(images) < len(masks) and not any(_plain(a) in names for a, _ in found):
+        found = [(name, source) for name, (_, source) in zip(images, found, strict=True)]
+    shared = []
+    for label, source in found:
+        on_it = [
+            m.name for m in masks if m.settings.panel and _plain(m.image_name) == _plain(label)
+        ]
+        shared += [(name, source) for name in on_it or [label]]
+    return shared
 
 
 def _named_sources(path: Path, masks: list[Mask]) -> list[tuple[str, Source]]:

@@ -31,6 +31,10 @@ class Coding(Settings):
     image: Literal["png", "bmp"] = "png"
 
     def mirrors(self, element: Any) -> bool:
+        """By the design's key, or by `mirror`."""
+        return element.settings.mirrored or self.names(element)
+
+    def names(self, element: Any) -> bool:
         words = {word.replace("-", " ") for word in self.mirror}
         return bool(words & {element.name.replace("-", " "), element.kind.replace("-", " ")})
 

@@ -1,20 +1,102 @@
-"""A pattern as the image that a DMD or an SLM is sent, and such an image as a pattern."""
+"""Patterns as the image that a DMD or an SLM is sent."""
 
-import math
-from dataclasses import replace
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from fourf import units
 from fourf.devices import Dmd, Modulator, Slm
 from fourf.devices.dmd import binary
 from fourf.exceptions import FourfError
+from fourf.nn import Network
+from fourf.nn.element import Element
+from fourf.nn.folding import placed_settings
+from fourf.nn.series import blaming
 from fourf.optics import Grid
 
-MARGIN = 1e-5
-"""Radians. A phase this far inside its level's range stays there in single precision."""
+
+@dataclass(frozen=True)
+class Region:
+    """Where a pattern lies in its panel's image, and whether it is flipped left to right there."""
+
+    grid: Grid
+    mirrored: bool = False
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One DMD or SLM on the bench, and the region of each plane that it shows, by name."""
+
+    name: str
+    device: Dmd | Slm
+    regions: Mapping[str, Region]
+
+    def image(
+        self, patterns: Mapping[str, Tensor], added: Mapping[str, Tensor | float] | None = None
+    ) -> np.ndarray:
+        """What the device is sent, for amplitudes or phases as they are simulated, by plane.
+
+        A region with no pattern stays 0, and patterns for other panels are ignored.
+        """
+        images = (
+            device_image(
+                patterns[name].flip(-1) if region.mirrored else patterns[name],
+                region.grid,
+                self.device,
+                (added or {}).get(name, 0.0),
+            )
+            for name, region in self.regions.items()
+            if name in patterns
+        )
+        return functools.reduce(np.maximum, images)
+
+
+def panels_of(
+    network: Network,
+    devices: Mapping[str, Dmd | Slm] | None = None,
+    mirrors: Callable[[Element[Any]], bool] = lambda _: False,
+) -> dict[str, Panel]:
+    """The panel of each plane, by the plane's name. Planes that share a device get one object.
+
+    `devices` are those of the planes that are wanted: by default, the design's DMDs and SLMs.
+    `mirrors` picks planes to flip besides those that the design does.
+    """
+    placed = placed_settings(network)
+    if devices is None:
+        named = {plane.name: settings.device for plane, settings in placed.items()}
+        devices = {name: each for name, each in named.items() if isinstance(each, Dmd | Slm)}
+    regions: dict[str, dict[str, Region]] = {}
+    panels: dict[str, Panel] = {}
+    found = {}
+    for plane, settings in placed.items():
+        if (device := devices.get(plane.name)) is None:
+            continue
+        name = f"panel {settings.panel}" if settings.panel else plane.name
+        panel = panels.setdefault(name, Panel(name, device, regions.setdefault(name, {})))
+        mirrored = settings.mirrored or mirrors(plane)
+        region = Region(settings.on_device(mirrored), mirrored)
+        with blaming(plane):
+            _refuse_a_clash(panel, region, device)
+        regions[name][plane.name], found[plane.name] = region, panel
+    return found
+
+
+def _refuse_a_clash(panel: Panel, region: Region, device: Dmd | Slm) -> None:
+    here = footprint(region.grid, device)
+    for name, other in panel.regions.items():
+        if device != panel.device or device.pixels is None:
+            raise FourfError(
+                f"it shares the {panel.name} with {name}; give both one device, with its pixels"
+            )
+        there = footprint(other.grid, device)
+        if all(a.start < b.stop and b.start < a.stop for a, b in zip(here, there, strict=True)):
+            raise FourfError(
+                f"it overlaps {name} on the {panel.name}; give it another position or incidence"
+            )
 
 
 def device_image(
@@ -53,24 +135,14 @@ def group(pitch: float, device: Modulator) -> int:
 def footprint(grid: Grid, device: Modulator) -> tuple[slice, slice]:
     """The panel's rows and columns that hold the pattern: at its offset from their middle."""
     height, width = grid.refined(group(grid.pitch, device)).shape
-    if device.pixels is None:
-        return slice(0, height), slice(0, width)
-    top, left = (
-        (room - side) // 2 + round(offset / device.pitch)
-        for room, side, offset in zip(device.pixels, (height, width), grid.offset, strict=True)
-    )
-    if min(top, left) < 0 or top + height > device.pixels[0] or left + width > device.pixels[1]:
+    top, left = device.corner(grid)
+    if device.pixels is not None and not device.holds(grid):
         raise FourfError(
             f"a pattern of {width} × {height} pixels at column {left}, row {top} does not fit the "
             f"{device.part or device.kind}'s {device.pixels[1]} × {device.pixels[0]}; "
             "choose a larger part, or a smaller pattern or offset"
         )
     return slice(top, top + height), slice(left, left + width)
-
-
-def placed(grid: Grid, mirrored: bool) -> Grid:
-    """Where a pattern lies in its file, which may be flipped left to right."""
-    return replace(grid, offset=(grid.offset[0], -grid.offset[1])) if mirrored else grid
 
 
 def greys(slm: Slm) -> np.ndarray:
@@ -80,28 +152,3 @@ def greys(slm: Slm) -> np.ndarray:
         return levels.astype(np.uint16)
     step = 256 / slm.levels if slm.phases is None else 255 / (slm.levels - 1)
     return np.round(levels * step).astype(np.uint8)
-
-
-def levels_in(image: np.ndarray, slm: Slm) -> Tensor:
-    """The level that is nearest to each grey."""
-    known = greys(slm).astype(float)
-    return torch.from_numpy(np.searchsorted((known[1:] + known[:-1]) / 2, image))
-
-
-def phases_in(levels: Tensor, size: int, slm: Slm, added: Tensor | float = 0.0) -> Tensor:
-    """For each group of `size` × `size` levels, a phase from which `device_image` gives them.
-
-    It is NaN where no one phase does.
-    """
-
-    def grouped(values: Tensor) -> Tensor:
-        return torch.nn.functional.pixel_unshuffle(values[None], size)
-
-    phases = grouped(slm.level_phases()[levels] - added)
-    below, above = (grouped(reach[levels]) for reach in slm.level_ranges())
-    middles = phases + (below + above) / 2
-    phases = phases - 2 * math.pi * ((middles - middles[0]) / (2 * math.pi)).round()
-    low, mean, high = (phases + below).amax(0), phases.mean(0), (phases + above).amin(0)
-    inside = (low + MARGIN < mean) & (mean < high - MARGIN)
-    found = torch.where(inside, mean, (low + high) / 2)
-    return torch.where(low > high + MARGIN, math.nan, found)

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from fourf.devices import Slm
 from fourf.devices.modulator import Showing
-from fourf.exporting import images, panel, values
+from fourf.exporting import images, values
+from fourf.exporting.greys import levels_in
 from fourf.exporting.masks import Mask
 from fourf.exporting.options import Coding
 from fourf.exporting.reading import Source
@@ -32,6 +33,9 @@ class _Playing:
     undone: Tensor
     mirrored: bool
 
+    def depth_at(self, incidence: float) -> float:
+        return self.slm.depth_at(incidence)
+
     def show(self, pattern: Tensor, showing: Showing) -> Tensor:
         shown = self.slm.show(self.phases, replace(showing, pitch=self.slm.pitch, samples=SAMPLES))
         seen = _refined(shown, len(self.undone) // len(shown)) * self.undone
@@ -47,7 +51,7 @@ def playing(sources: Mapping[Mask, Source], coding: Coding) -> Iterator[None]:
             is_plain = coding.carrier is None and not isinstance(source.correction, Tensor)
             if is_plain or not isinstance(slm, Slm) or source.array is None:
                 continue
-            levels = panel.levels_in(values.on_pattern(source.array, mask, mirrored), slm)
+            levels = levels_in(values.on_pattern(source.array, mask, mirrored), slm)
             warp = _refined(source.correction + torch.zeros(levels.shape), SAMPLES)
             undone = phasor(-(warp + images.carrier(mask, coding, SAMPLES)))
             device = _Playing(slm, slm.level_phases()[levels].float(), undone, mirrored)

@@ -36,8 +36,14 @@ class Source:
 def read_mask(
     source: Source, mask: Mask, coding: Coding | None = None, unit: str | None = None
 ) -> Tensor:
-    """The mask's values. Files that were made elsewhere have no `coding`."""
-    mirrored = coding is not None and coding.mirrors(mask.stage)
+    """The mask's values. Files that were made elsewhere have no `coding`.
+
+    What a device is sent is mirrored as the design says. Arrays of the mask's own values are not.
+    """
+    array, device = source.array, mask.settings.device
+    is_sent = array is None or values.is_grey(array) or array.shape == (device and device.pixels)
+    is_sent = is_sent and source.path.name != archive.ARCHIVE
+    mirrored = is_sent and (coding or Coding()).mirrors(mask.stage)
     if source.array is None:
         found = _read_plate(source.path, mask, coding)
     else:
@@ -47,13 +53,14 @@ def read_mask(
             found = values.values_from(array, mask, unit, added)
         except FourfError as error:
             raise FourfError(f"{source.path}: {error}") from None
-        if coding is None and (source.array != source.array.flat[0]).sum() > array.size:
+        is_alone = coding is None and mask.settings.panel is None
+        if is_alone and (source.array != source.array.flat[0]).sum() > array.size:
             warnings.warn(f"{source.path}: all beyond the mask's pixels is left out", stacklevel=2)
     return found.flip(-1) if mirrored else found
 
 
 def _read_plate(path: Path, mask: Mask, coding: Coding | None) -> Tensor:
-    plate, grid, bench = mask.settings.device, mask.settings.grid, mask.stage.bench
+    plate, grid, bench = mask.settings.device, mask.settings.on_device(), mask.stage.bench
     if not isinstance(plate, Plate) or bench is None:
         raise FourfError(
             f"{path} is a plate, whose phase depends on its material; give {mask.stage.label} one, "

@@ -1,5 +1,6 @@
 """The build sheet: parts, distances, orientation, power and every choice behind the files."""
 
+import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -19,14 +20,17 @@ from fourf.exporting.manifest import Manifest
 from fourf.exporting.masks import Mask, masks_of
 from fourf.exporting.options import Coding
 from fourf.exporting.stations import stations
-from fourf.nn import Detectors
+from fourf.nn import Detectors, Network
 from fourf.nn.element import Element
+from fourf.nn.folding import fold, placed_settings, shared_panels
+from fourf.nn.patterns import PixelSettings
 from fourf.nn.readouts.detectors import detector_centres
 from fourf.settings import Settings
 
 UNITS = {"m": units.length, "W": units.power, "Hz": units.frequency, "s": units.duration}
 ELSEWHERE = {"kind", "part", "device", "camera", "lens", "stages", "trainable", "gradient"}
 """Keys that have a row of their own, or that matter only in training."""
+MOUNTING = {"incidence", "mirrored", "panel", "position"}
 MARKUP = re.compile(r"[\\`*_\[\]<>&|#~]")
 
 
@@ -67,6 +71,7 @@ def build_sheet(
         "metres": _metres,
         "watts": units.power.show,
         "seconds": units.duration.show,
+        "degrees": lambda angle: f"{math.degrees(angle):.4g}°",
         "figures": _figures,
         "lengths": _lengths,
     }
@@ -86,12 +91,29 @@ def build_sheet(
         result=result,
         stations=stations(survey),
         files=[_file(*each, manifest, wavelength) for each in shown if manifest.kind != "npz"],
+        oblique=[each for each in placed_settings(network) if each.settings.incidence],
+        folds=_folds(network),
         unwritten=_unwritten(masks_of(network), masks),
         centres=detector_centres(readout).tolist() if readout.kind == Detectors.kind else [],
         lean=2 * meshes.DRAFT,
         smooth_levels=meshes.SMOOTH_LEVELS,
         mark=layouts.MARK * layouts.UM,
     )
+
+
+def _folds(network: Network) -> list[dict[str, Any]]:
+    """Each way from a shared panel to a mirror and back."""
+    return [
+        {
+            "panel": name,
+            "between": (first.name, second.name),
+            "mirror": path * math.cos(first.settings.incidence) / 2,
+            "step": second.settings.position[1] - first.settings.position[1],
+        }
+        for name, planes in shared_panels(network).items()
+        for first, second in itertools.pairwise(planes)
+        if (path := fold(network, first, second))
+    ]
 
 
 def _unwritten(everything: list[Mask], written: list[Mask]) -> list[str]:
@@ -111,20 +133,21 @@ def _file(plane: Element[Any], name: str, manifest: Manifest, wavelength: float)
 
 
 def _on_panel(plane: Element[Any], coding: Coding, wavelength: float) -> dict[str, Any]:
-    device, grid = plane.settings.device, panel.placed(plane.settings.grid, coding.mirrors(plane))
+    device, grid = plane.settings.device, plane.settings.on_device(coding.mirrors(plane))
+    position = plane.settings.position or (0.0, 0.0)
     places = panel.footprint(grid, device)
     facts = {
         "group": panel.group(grid.pitch, device),
         "places": places,
         "axis": [
-            (each.start + each.stop - 1) / 2 - offset / device.pitch
-            for each, offset in zip(places, grid.offset, strict=True)
+            (each.start + each.stop - 1) / 2 - (offset - axis) / device.pitch
+            for each, offset, axis in zip(places, grid.offset, position, strict=True)
         ],
     }
     if device.kind == "dmd":
         return facts | {"efficiency": device.order_efficiency(wavelength)}
     phases, greys = device.level_phases(), panel.greys(device)
-    sine = wavelength / (device.pitch * (coding.carrier or math.inf))
+    sine = wavelength / (device.pitch * plane.settings.grid.aspect * (coding.carrier or math.inf))
     ends = [(int(greys[end]), phases[end].item()) for end in (0, -1)]
     return facts | {"ends": ends, "tilt": math.asin(min(sine, 1))}
 
@@ -144,7 +167,7 @@ def _lengths(figures: dict[str, Any]) -> str:
     for key, value in figures.items():
         values = value if isinstance(value, tuple) else (value,)
         if any(values):
-            plain = key in ("pixels", "zernike", "bypass")
+            plain = key in ("pixels", "zernike", "bypass", "aspect")
             words.append((key, [each if plain else f"{each} m" for each in values]))
     return _listed(words)
 
@@ -152,6 +175,8 @@ def _lengths(figures: dict[str, Any]) -> str:
 def _figures(settings: Settings) -> str:
     """Every figure of a part or a stage, defaults included."""
     table = settings.model_dump(mode="json", exclude_none=True, exclude=ELSEWHERE)
+    if isinstance(settings, PixelSettings):
+        table = {key: table[key] for key in table if key not in MOUNTING}
     if "phases" in table:
         del table["stroke"]
     return _listed([(key, value) for key, value in table.items() if value != []])

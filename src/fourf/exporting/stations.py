@@ -49,7 +49,7 @@ def _of(passage: Passage, position: float) -> Iterator[Station]:
     elif isinstance(settings, PixelSettings):
         yield Station(name, "mask", position, stage, _area(settings.grid, pixels=True))
     elif isinstance(stage, ThinLens):
-        yield Station(name, "lens", position, stage, _lens(settings.focal_length, settings))
+        yield Station(name, "lens", position, stage, _lens(stage.focal_length, settings))
     elif isinstance(stage, Iris):
         yield Station(name, "iris", position, stage, {"diameter": settings.diameter})
     elif isinstance(stage, Shortcut):
@@ -66,7 +66,7 @@ def _of(passage: Passage, position: float) -> Iterator[Station]:
 
 def _four_f(stage: Relay[Any], position: float) -> Iterator[Station]:
     settings, name = stage.settings, stage.name
-    first, second = settings.focal_length, settings.focal_length * stage.magnification
+    first, second = stage.focal_length, stage.focal_length * stage.magnification
     focus = position + 2 * first
     yield Station(f"{name} lens 1", "lens", position + first, None, _lens(first, settings))
     if settings.iris is not None:
@@ -85,5 +85,7 @@ def _lens(focal_length: float, settings: Any) -> dict[str, Any]:
 
 
 def _area(grid: Grid, pixels: bool = False) -> dict[str, Any]:
-    cells = {"pixels": grid.shape, "pitch": grid.pitch} if pixels else {}
+    cells: dict[str, Any] = {"pixels": grid.shape, "pitch": grid.pitch} if pixels else {}
+    if pixels and grid.aspect != 1:
+        cells["aspect"] = grid.aspect
     return {**cells, "size": grid.size, "offset": grid.offset}

@@ -10,6 +10,7 @@ from torch import Tensor
 from fourf.devices import Dmd, Slm
 from fourf.exceptions import FourfError, suggestion
 from fourf.exporting import panel
+from fourf.exporting.greys import levels_in, phases_in
 from fourf.exporting.masks import Mask
 from fourf.nn import BinaryFilter
 
@@ -50,7 +51,7 @@ def on_pattern(array: np.ndarray, mask: Mask, mirrored: bool = False) -> np.ndar
     """The part of a whole panel that holds the pattern, or the array if it is that already."""
     grid, device = mask.settings.grid, mask.settings.device
     if device is not None and array.shape == device.pixels:
-        array = array[panel.footprint(panel.placed(grid, mirrored), device)]
+        array = array[panel.footprint(mask.settings.on_device(mirrored), device)]
     size = array.shape[0] // grid.shape[0]
     if array.shape != (size * grid.shape[0], size * grid.shape[1]):
         whole = device and device.pixels and f", or the device's {_size(device.pixels)}"
@@ -70,7 +71,7 @@ def values_from(
     """The mask's values from an array on its pixels, or on a whole multiple of them."""
     size, device = array.shape[0] // mask.settings.pixels[0], mask.settings.device
     if is_grey(array) and isinstance(device, Slm):
-        values = panel.phases_in(_levels(array, device), size, device, added)
+        values = phases_in(_levels(array, device), size, device, added)
     else:
         cells = torch.from_numpy(_meaning(array, mask, unit)).unflatten(1, (-1, size))
         cells = cells.unflatten(0, (-1, size))
@@ -95,13 +96,13 @@ def _white(greys: np.ndarray) -> int:
 
 def _levels(array: np.ndarray, slm: Slm) -> Tensor:
     if slm.levels <= 256:
-        return panel.levels_in(np.floor(256 * turns_in(array)), slm)
+        return levels_in(np.floor(256 * turns_in(array)), slm)
     if array.dtype.itemsize == 1 or array.max() >= slm.levels:
         raise FourfError(
             f"an SLM of {slm.levels} levels takes 16-bit greys from 0 to {slm.levels - 1}, and "
             f"these are {array.dtype} up to {array.max()}; change the device's levels to match"
         )
-    return panel.levels_in(array, slm)
+    return levels_in(array, slm)
 
 
 def _meaning(array: np.ndarray, mask: Mask, unit: str | None) -> np.ndarray:

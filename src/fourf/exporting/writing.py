@@ -32,6 +32,8 @@ class Job:
     kind: Format
     options: Options
     planes: list[Element[Any]]
+    panels: dict[str, panel.Panel]
+    """Of each of those planes, if the format is one of images."""
     corrections: dict[str, Tensor]
     """The phase that is added to each of the panel's pixels under a mask, by the mask's name."""
 
@@ -41,9 +43,9 @@ class Job:
         design, network = as_built(design, trained, fitting.fittings(trained, kind, options))
         planes = [network.elements[trained.elements.index(plane)] for plane in wanted]
         fitting.refuse_unknown_mirrors(planes, options)
-        for plane in planes if "image" in kind.options else ():
-            with blaming(plane):
-                panel.footprint(plane.settings.grid, plane.settings.device)
+        devices = {each.name: each.settings.device for each in planes if "image" in kind.options}
+        panels = panel.panels_of(network, devices, options.mirrors)
+        fitting.refuse_what_panels_cannot_share(network, planes if panels else [], options)
         for old, new in zip(masks_of(trained), masks_of(network), strict=True):
             values = old.values()
             if old.settings.modulates != new.settings.modulates:
@@ -52,22 +54,27 @@ class Job:
                 design = design.model_copy(update={"description": note})
             new.assign(archive.rounded(new, values) if kind.name == "npz" else values)
         masks = [mask for mask in masks_of(network) if mask.stage in planes]
-        return cls(design, network, kind, options, planes, _corrections(masks, options))
+        return cls(design, network, kind, options, planes, panels, _corrections(masks, options))
+
+    @property
+    def masks(self) -> list[Mask]:
+        return [mask for mask in masks_of(self.network) if mask.stage in self.planes]
 
     def write_masks(self, staging: Staging, lit: Tensor, classes: Sequence[str]) -> Manifest:
         """Write all that `read_export` needs. `lit` are some images, to find the planes' sizes."""
-        masks = [mask for mask in masks_of(self.network) if mask.stage in self.planes]
+        masks = self.masks
         staging.write(DESIGN_FILE, design_text(self.design).encode())
         if self.kind.name == "npz":
             files = dict.fromkeys((mask.name for mask in masks), archive.ARCHIVE)
             staging.write(archive.ARCHIVE, archive.archive_file(survey(self.network, lit), classes))
         else:
             suffix = self.options.image if "image" in self.kind.options else self.kind.name
-            files = {mask.name: f"{mask.name}.{suffix}" for mask in masks}
-            for mask in masks:
+            stems = {mask.name: mask.image_name if self.panels else mask.name for mask in masks}
+            files = {name: f"{stem}.{suffix}" for name, stem in stems.items()}
+            for file, mask in {files[mask.name]: mask for mask in masks}.items():
                 with blaming(mask.stage):
                     content = self._file(mask)
-                staging.write(files[mask.name], content)
+                staging.write(file, content)
         others = weights_besides(self.network, masks)
         for name, arrays in ((OTHER_WEIGHTS, others), (CORRECTIONS, self.corrections)):
             if arrays:
@@ -95,19 +102,30 @@ class Job:
 
     def _inputs(self, split: Split, count: int) -> Iterator[tuple[str, int, bytes]]:
         encoder = self.network.encoder
-        modes = len(encoder.wavelengths)
+        channels = encoder.channels
         for place in range(count):
             image = split.batch(slice(place, place + 1))[0]
-            for mode in range(modes):
-                name = f"{place:05}" + (f"-wavelength-{mode + 1}" if modes > 1 else "")
-                content = images.image_file(encoder.asked(image, mode)[0], encoder, self.options)
+            for channel in range(channels):
+                name = f"{place:05}" + (f"-wavelength-{channel + 1}" if channels > 1 else "")
+                content = self._image(encoder, encoder.asked(image, channel)[0])
                 yield f"inputs/{name}.{self.options.image}", place, content
+
+    def _image(self, plane: Element[Any], pattern: Tensor, frame: int = 0) -> bytes:
+        """The plane's panel with this pattern, and with the masks that share it."""
+        device = self.panels[plane.name]
+        shown = [m for m in self.masks if m.stage.name in device.regions and m.frame == frame]
+        patterns = {mask.stage.name: mask.values() for mask in shown} | {plane.name: pattern}
+        added = {
+            mask.stage.name: self.corrections.get(mask.name, 0.0)
+            + images.carrier(mask, self.options)
+            for mask in shown
+        }
+        return images.image_file(device.image(patterns, added), device.device, self.options)
 
     def _file(self, mask: Mask) -> bytes:
         values, settings, options = mask.values(), mask.settings, self.options
         if not isinstance(plate := settings.device, Plate):
-            added = self.corrections.get(mask.name, 0.0) + images.carrier(mask, options)
-            return images.image_file(values, mask.stage, options, added)
+            return self._image(mask.stage, values, mask.frame)
         values = values.flip(-1) if options.mirrors(mask.stage) else values
         if self.kind.name == "gds":
             return layouts.gds_file(values, settings.pitch, plate, mask.name)

@@ -20,6 +20,9 @@ class Bench:
     """The one that the masks are designed for."""
     count: float | None = None
     """W/m² in this plane for each count of the camera, where a fixed exposure ties the two."""
+    coherent: bool = True
+    """Whether the light of each colour is one mode."""
+    one_colour: bool = True
 
 
 class Pattern(NamedTuple):
@@ -54,6 +57,10 @@ class Element(nn.Module, Generic[SettingsType]):
     def install(self, bench: Bench) -> None:
         """Become part of a network."""
         self.bench = bench
+
+    def depth(self, wavelength: float) -> float:
+        """The phase that a path gives this light, over that at the wavelength of the design."""
+        return 1.0 if self.bench is None else self.bench.wavelength / wavelength
 
     @property
     def error_kinds(self) -> tuple[str, ...]:

@@ -10,14 +10,15 @@ from torch import Tensor
 
 from fourf.devices import Laser, Part
 from fourf.devices.dmd import binary
+from fourf.devices.laser import Mode
 from fourf.exceptions import FourfError
 from fourf.kernels.processors import sent
 from fourf.kernels.steps import is_differentiated
 from fourf.nn import errors, pictures
-from fourf.nn.element import Element
+from fourf.nn.element import Bench, Element
 from fourf.nn.patterns import PixelSettings, show
 from fourf.optics import Field, Grid
-from fourf.optics.field import Plane
+from fourf.optics.field import Plane, phasor
 from fourf.optics.pixels import resample
 from fourf.optics.rotation import rotate
 from fourf.settings import Angle, Fraction, Wavelength
@@ -78,17 +79,36 @@ class Encoder(Element[InputSettings]):
     ) -> None:
         super().__init__(settings, **options)
         self.beam = Beam(Laser.read(laser, "laser"))
+        source, colours = self.beam.settings, self.settings.wavelengths
+        self.modes: list[tuple[int, Mode]] = [
+            (channel, mode)
+            for channel, colour in enumerate(colours or (source.wavelength,))
+            for mode in source.modes(colour, self.settings.grid)
+        ]
+        """The mutually incoherent parts of the light, each with the channel that it carries."""
         self.register_buffer("_precision", torch.zeros(()), persistent=False)
+
+    @property
+    def channels(self) -> int:
+        """How many pictures are shown for an image, each in a colour of its own."""
+        return len(self.settings.wavelengths) or 1
+
+    def bench_behind(self, count: float | None) -> Bench:
+        laser = self.beam.settings
+        return Bench(
+            laser.wavelength, count, laser.coherent, set(self.wavelengths) == {laser.wavelength}
+        )
 
     @property
     def wavelengths(self) -> tuple[float, ...]:
         """One for each of the mutually incoherent modes that carry an image."""
-        designed = self.settings.wavelengths or (self.beam.settings.wavelength,)
+        designed = tuple(mode.wavelength for _, mode in self.modes)
         error = self.beam.errors.get("wavelength")
         return designed if error is None else tuple(each + error.item() for each in designed)
 
     def plane(self, oversample: int = 1, mode: int = 0) -> Plane:
-        grid = replace(self.settings.grid.refined(oversample), slip=errors.slip(self.errors))
+        grid = self.settings.grid.refined(oversample)
+        grid = replace(grid, slip=errors.slip(self.errors), oversample=oversample)
         if self._precision.dtype not in (torch.float32, torch.float64):
             raise FourfError(f"light cannot be simulated in {self._precision.dtype}; use .float()")
         dtype = torch.promote_types(self._precision.dtype, torch.complex64)
@@ -101,20 +121,24 @@ class Encoder(Element[InputSettings]):
     def light(self, images: Tensor, plane: Plane, mode: int = 0) -> Tensor:
         """The values of the field that leaves the modulator. They stay real where they can."""
         settings, grid = self.settings, plane.grid.nominal
-        picture = self._picture(pictures.with_channels(images).to(plane.dtype.to_real()), mode)
-        beam = sent(self.beam(plane.grid) / math.sqrt(len(self.wavelengths)), picture)
+        channel, part = self.modes[mode]
+        picture = self._picture(pictures.with_channels(images).to(plane.dtype.to_real()), channel)
+        beam = sent(self.beam(plane.grid) * math.sqrt(part.share / self.channels), picture)
+        if any(part.sines):
+            paths = part.sines[0] * grid.centres(0)[:, None] + part.sines[1] * grid.centres(1)
+            beam = beam * plane.cast(phasor(2 * math.pi / plane.wavelength * paths))
         if settings.encoding == "binary":
             # A pixel has two states, so the device need only be asked about those.
             states = sent(torch.arange(2), picture)[:, None, None].expand(2, *settings.pixels)
             dark, lit = self._shown(states, plane) * beam
             bits = self._placed(binary(picture, settings.threshold), settings.grid, grid)
-            reused = None if is_differentiated(bits) or is_differentiated(lit) else bits
-            return torch.addcmul(dark, bits, lit - dark, out=reused)
+            fresh = is_differentiated(bits) or is_differentiated(lit) or lit.is_complex()
+            return torch.addcmul(dark, bits, lit - dark, out=None if fresh else bits)
         return self._shown(picture, plane) * beam
 
-    def asked(self, images: Tensor, mode: int = 0) -> Tensor:
+    def asked(self, images: Tensor, channel: int = 0) -> Tensor:
         """The amplitude or the phase that is asked of each pixel, as [batch, rows, columns]."""
-        settings, picture = self.settings, self._picture(pictures.with_channels(images), mode)
+        settings, picture = self.settings, self._picture(pictures.with_channels(images), channel)
         if settings.encoding == "binary":
             return binary(picture, settings.threshold)
         return picture * settings.phase_range if settings.encoding == "phase" else picture
@@ -132,7 +156,7 @@ class Encoder(Element[InputSettings]):
         values = resample(values, cells, grid)
         return rotate(values, self.errors["rotation"]) if "rotation" in self.errors else values
 
-    def _picture(self, images: Tensor, mode: int) -> Tensor:
+    def _picture(self, images: Tensor, channel: int) -> Tensor:
         settings = self.settings
         if settings.colour == "wavelengths":
             if images.shape[1] not in (1, len(settings.wavelengths)):
@@ -140,7 +164,7 @@ class Encoder(Element[InputSettings]):
                     f"input: images of {images.shape[1]} channels need as many wavelengths, "
                     f"not {len(settings.wavelengths)}"
                 )
-            picture = images[:, mode % images.shape[1]]
+            picture = images[:, channel % images.shape[1]]
         else:
             picture = pictures.grey(images) if settings.colour == "grey" else pictures.tiled(images)
         return pictures.fitted(picture, settings.pixels, settings.enlarge == "linear")

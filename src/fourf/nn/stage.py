@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, SerializeAsAny
 from fourf.exceptions import FourfError, suggestion
 from fourf.kernels import Step, apply_steps
 from fourf.kernels.processors import full_precision
-from fourf.nn.element import Element
+from fourf.nn.element import Bench, Element
 from fourf.optics import Field, Grid, Window, sampling
 from fourf.optics.field import Plane
 from fourf.optics.grid import AXES, Pair
@@ -88,6 +88,18 @@ class Stage(Element[StageSettingsType]):
         with full_precision(field.data.device):
             steps, grid = self.steps(Plane.of(field), shot)
         return Field.on(apply_steps(field.data, steps), grid, field.wavelength)
+
+    def install(self, bench: Bench) -> None:
+        if not bench.coherent and not self.linear:
+            raise FourfError(
+                f"{self.label}: it responds to all modes at once, and they are simulated one by "
+                "one; take the laser's bandwidth and angular_size out, or this stage"
+            )
+        super().install(bench)
+
+    @property
+    def linear(self) -> bool:
+        return not self.electronic
 
     def window(self, following: Window | None) -> Window | None:
         """Where it needs its light, given where the next stage does. A thin stage hands that on."""

@@ -45,7 +45,7 @@ def spectrum(
     A smooth source has the frequencies of its grid and no others. A pixelated one also sends light
     into higher orders.
     """
-    pitch, far = source.pitch, torch.as_tensor(distance, dtype=torch.float64).item()
+    pitches, far = source.pitches, torch.as_tensor(distance, dtype=torch.float64).item()
     extents = [_extent(source, target, wavelength, far, axis) for axis in AXES]
     walks, lengths = (
         [walk for walk, _ in extents],
@@ -70,22 +70,22 @@ def spectrum(
 
     def launched(frequency: Tensor, axis: int) -> Tensor:
         ramp = phasor(2 * math.pi * frequency * sampling.lags(source, target, axis)[0])
-        weights = sampling.order_weights(frequency * pitch) if source.pixelated else 1
+        weights = sampling.order_weights(frequency * pitches[axis]) if source.pixelated else 1
         return (ramp * weights).to(dtype)
 
-    bands = [sampling.frequencies(length, pitch) for length in lengths]
+    bands = [sampling.frequencies(lengths[axis], pitches[axis]) for axis in AXES]
     result = waves(bands[0], bands[1], walks)
     result = result.mul_(launched(bands[0], 0)[:, None]).mul_(launched(bands[1], 1))
     if source.pixelated:
         # The higher orders are weak, and are taken to travel along each axis independently.
         orders, axial = (
-            torch.arange(-sampling.ORDERS, sampling.ORDERS + 1).double()[:, None] / pitch,
+            torch.arange(-sampling.ORDERS, sampling.ORDERS + 1).double()[:, None],
             bands[0][:1],
         )
         down, across = (
-            waves((band + orders).flatten(), axial, (walks[axis], 1)).reshape(len(orders), -1)
-            * launched(band + orders, axis)
-            for axis, band in enumerate(bands)
+            waves(band.flatten(), axial, (walks[axis], 1)).reshape(len(orders), -1)
+            * launched(band, axis)
+            for axis, band in enumerate(bands[each] + orders / pitches[each] for each in AXES)
         )
         higher = torch.outer(down.sum(0), across.sum(0))
         higher = higher - torch.outer(down[sampling.ORDERS], across[sampling.ORDERS])
@@ -97,7 +97,7 @@ def _extent(
     source: Grid, target: Grid, wavelength: float, distance: float, axis: int
 ) -> tuple[float, int]:
     """The sideways walk beyond which a wave misses the target, and a period with no wrapping."""
-    pitch, reach = source.pitch, sampling.reach(source, target, axis)
+    pitch, reach = source.pitches[axis], sampling.reach(source, target, axis)
     margin = 4 * math.sqrt(wavelength * distance) + 8 * pitch  # rays blur by a Fresnel zone
     longest = 2 * (reach + margin)
     sine = wavelength / (2 * pitch)

@@ -4,7 +4,7 @@ import functools
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
@@ -12,18 +12,20 @@ from torch import Tensor
 from fourf.kernels.steps import is_transformed
 
 CACHE_BYTES = 512 * 2**20
-CACHE_ENTRIES = 96
+CACHE_ENTRIES = 256
 
 Arguments = ParamSpec("Arguments")
-_kernels: OrderedDict[Any, Tensor] = OrderedDict()
+Kernel = TypeVar("Kernel")
+"""A tensor, or anything else that knows its `nbytes`."""
+_kernels: OrderedDict[Any, Any] = OrderedDict()
 _lock = threading.Lock()
 
 
-def cached(build: Callable[Arguments, Tensor]) -> Callable[Arguments, Tensor]:
+def cached(build: Callable[Arguments, Kernel]) -> Callable[Arguments, Kernel]:
     """Keep results by their arguments. A call that is handed a tensor is computed afresh."""
 
     @functools.wraps(build)
-    def lookup(*arguments: Arguments.args, **options: Arguments.kwargs) -> Tensor:
+    def lookup(*arguments: Arguments.args, **options: Arguments.kwargs) -> Kernel:
         values = (*arguments, *options.values())
         if (
             is_transformed()
@@ -38,7 +40,7 @@ def cached(build: Callable[Arguments, Tensor]) -> Callable[Arguments, Tensor]:
                 return kernel
         with torch.inference_mode(False), torch.device("cpu"):  # it may serve training later
             kernel = build(*arguments, **options)
-        if type(kernel) is not Tensor:  # a tracer's stand-in, with no values
+        if isinstance(kernel, Tensor) and type(kernel) is not Tensor:  # a tracer's stand-in
             return kernel
         with _lock:
             _kernels[key] = kernel

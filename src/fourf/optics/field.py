@@ -73,7 +73,7 @@ class Field:
     @property
     def power(self) -> Tensor:
         """The power in the window, in watts."""
-        return self.intensity.sum((-2, -1)) * self.pitch**2
+        return self.intensity.sum((-2, -1)) * self.grid.cell_area
 
     def _fill(self, data: Tensor, grid: Grid, wavelength: float) -> None:
         data = data.to(torch.promote_types(data.dtype, torch.complex64))

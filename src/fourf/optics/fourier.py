@@ -11,10 +11,10 @@ from torch import Tensor
 from fourf import units
 from fourf.exceptions import FourfError
 from fourf.kernels import Mask, Step, Transfer, Turn, apply_steps
-from fourf.optics import sampling
+from fourf.optics import regridding, sampling
 from fourf.optics.cache import cached
 from fourf.optics.field import Field, Plane, phasor
-from fourf.optics.free_space import aimed, displaced
+from fourf.optics.free_space import aimed, as_float, displaced
 from fourf.optics.grid import AXES, Grid, Window
 from fourf.optics.lenses import positive_focal_length
 from fourf.optics.rotation import rotate_smooth
@@ -38,7 +38,7 @@ class FourierMask:
 class Telescope:
     """Two lenses, the sum of their focal lengths apart."""
 
-    focal_length: float
+    focal_length: float | Tensor
     magnification: float = 1.0
     pupil: Callable[[Plane, tuple[int, ...]], Tensor] | None = None
     """Apertures and aberrations, on the frequencies of a padded transform."""
@@ -78,29 +78,46 @@ def four_f_steps(
 ) -> tuple[list[Step], Grid]:
     """The steps from the front focal plane to the image, and the grid they end on."""
     zoom = telescope.magnification
-    path = 2 * telescope.focal_length * (1 + zoom)
+    focal_length = as_float(telescope.focal_length)
+    path = 2 * focal_length * (1 + zoom)
     factor = -cmath.exp(2j * math.pi * path / plane.wavelength) / zoom
     turned = plane.on(source := plane.grid.magnified(-1))
     image = source.magnified(zoom)
+
+    def through_pupil(transfer: Tensor, grid: Grid) -> Transfer:
+        if telescope.pupil is not None:
+            transfer = transfer * telescope.pupil(plane.nominal, transfer.shape)
+        return Transfer(transfer, grid.shape)
+
     if mask is None:
-        transfer = torch.full((), factor, dtype=plane.dtype, device=plane.device)
+        gain = torch.full((), factor, dtype=plane.dtype, device=plane.device)
         if telescope.pupil is None:
-            return [Turn(), Mask(transfer)], image
-        transfer = transfer.expand(sampling.padded_shape(source, source))
-    else:
-        scale = plane.wavelength * telescope.focal_length
-        image = image if onto is None else onto.sampled(image.pitch)
-        # A mask much wider than the band passes the pixel grid's orders, and so the pixels.
-        sharp = source.pixelated and max(mask.grid.size) > 2 * scale / source.pitch
-        image = replace(image, pixelated=sharp)
-        aim, slip = aimed(source, image.magnified(1 / zoom), quick)
-        transfer = displaced(_masked(turned.nominal, aim, mask, scale, factor), turned, slip, None)
-    if telescope.pupil is not None:
-        transfer = transfer * telescope.pupil(plane.nominal, transfer.shape)
-    return [Turn(), Transfer(transfer, image.shape)], image
+            return [Turn(), Mask(gain)], image
+        padded = gain.expand(sampling.padded_shape(source, source))
+        return [Turn(), through_pupil(padded, image)], image
+    scale = plane.wavelength * focal_length
+    # A mask much wider than the band passes the pixel grid's orders, and so the pixels.
+    sharp = source.pixelated and max(mask.grid.size) > 2 * scale / source.pitch
+    image = replace(image if onto is None else onto.lit_from(image), pixelated=sharp)
+    aim, slip = aimed(source, image.magnified(1 / zoom), quick)
+
+    def hop(grid: Grid) -> Transfer:
+        scaled = plane.wavelength * telescope.focal_length
+        transfer = _masked(turned.nominal, grid, mask, scaled, factor)
+        return through_pupil(displaced(transfer, turned, slip, None), grid)
+
+    down, across = (
+        (mask.grid.size[axis] + 2 * abs(mask.grid.offset[axis])) * source.pitches[axis] / scale
+        for axis in AXES
+    )
+    widest = 2 if source.pixelated and not sharp else 1
+    readings = regridding.within_band(source, aim, (min(down, widest), min(across, widest)))
+    return [Turn(), *regridding.steps_onto(turned.nominal, aim, readings, hop, sharp)], image
 
 
-def _masked(plane: Plane, target: Grid, mask: FourierMask, scale: float, factor: complex) -> Tensor:
+def _masked(
+    plane: Plane, target: Grid, mask: FourierMask, scale: float | Tensor, factor: complex
+) -> Tensor:
     """The padded transfer function of a mask."""
     shifts = (0.0, 0.0) if mask.grid.slip is None else mask.grid.slip
     stretch = 1.0 if mask.scale is None else 1 + mask.scale
@@ -121,7 +138,7 @@ def _integrate_cells(
     plane: Plane,
     target: Grid,
     cells: Grid,
-    scale: float,
+    scale: float | Tensor,
     axis: int,
     shift: float | Tensor,
     stretch: float | Tensor,
@@ -131,16 +148,16 @@ def _integrate_cells(
     Its impulse response is the integral of exp(2πiνx) over the frequencies that land on it, so
     neither the window nor the sampling has to match the mask's pixels.
     """
-    source = plane.grid
-    width = cells.pitch * source.pitch / scale
+    source, pitch, cell = plane.grid, plane.grid.pitches[axis], cells.pitches[axis]
+    width = cell * pitch / as_float(scale)
     pieces = min(math.ceil(PIECES * width), 8 * PIECES) if source.pixelated else 1
     steps = torch.arange(cells.shape[axis] * pieces + 1, dtype=torch.float64) / pieces
-    positions = (steps - cells.shape[axis] / 2) * cells.pitch * stretch + cells.offset[axis] + shift
+    positions = (steps - cells.shape[axis] / 2) * cell * stretch + cells.offset[axis] + shift
     # The input has been turned already, so the mask is met turned as well.
-    limit = min(sampling.ORDERS + 0.5 if source.pixelated else 0.5, source.pitch / plane.wavelength)
-    edges = (-positions * source.pitch / scale).clamp(-limit, limit)
+    limit = min(sampling.ORDERS + 0.5 if source.pixelated else 0.5, pitch / plane.wavelength)
+    edges = (-positions * pitch / scale).clamp(-limit, limit)
     middles, widths = (edges[1:] + edges[:-1]) / 2, -edges.diff()
     weights = widths * sampling.order_weights(middles) if source.pixelated else widths
-    lags = sampling.lags(source, target, axis)[:, None] / source.pitch
+    lags = sampling.lags(source, target, axis)[:, None] / pitch
     responses = weights * torch.sinc(widths * lags) * phasor(2 * math.pi * middles * lags)
     return torch.fft.fft(plane.cast(responses.unflatten(1, (-1, pieces)).sum(2)), dim=0)

@@ -12,11 +12,13 @@ from fourf.settings import LARGEST_SIDE
 
 Pair = tuple[float, float]
 AXES = (0, 1)
+SNAP = 0.01
+"""Edges that agree to this fraction of a cell are taken to be the same edge."""
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Square cells in a plane. The middle, at index (N − 1) / 2, is `offset` from the axis."""
+    """Cells in a plane. The middle, at index (N − 1) / 2, is `offset` from the axis."""
 
     shape: tuple[int, int]
     pitch: float
@@ -25,6 +27,10 @@ class Grid:
     """Whether each value fills its cell, as behind a modulator, or samples a smooth field."""
     slip: Tensor | None = field(default=None, compare=False)
     """A small further offset that is differentiable: the error in a part's position."""
+    aspect: float = 1.0
+    """A cell's width over its height, `pitch`. A modulator that is lit obliquely looks narrower."""
+    oversample: int = field(default=1, compare=False)
+    """The fewest samples of light that are to lie along any pixel, here and further on."""
 
     def __post_init__(self) -> None:
         if not 1 <= min(self.shape) <= max(self.shape) <= LARGEST_SIDE:
@@ -33,7 +39,15 @@ class Grid:
 
     @property
     def size(self) -> Pair:
-        return self.shape[0] * self.pitch, self.shape[1] * self.pitch
+        return self.shape[0] * self.pitch, self.shape[1] * self.pitches[1]
+
+    @property
+    def pitches(self) -> Pair:
+        return self.pitch, self.pitch * self.aspect
+
+    @property
+    def cell_area(self) -> float:
+        return self.pitch**2 * self.aspect
 
     @property
     def nominal(self) -> "Grid":
@@ -42,11 +56,11 @@ class Grid:
 
     def centres(self, axis: int) -> Tensor:
         """The middle of each cell along one axis, in metres and in float64."""
-        return self.edges(axis)[:-1] + self.pitch / 2
+        return self.edges(axis)[:-1] + self.pitches[axis] / 2
 
     def edges(self, axis: int) -> Tensor:
         steps = torch.arange(self.shape[axis] + 1, dtype=torch.float64) - self.shape[axis] / 2
-        edges = steps * self.pitch + self.offset[axis]
+        edges = steps * self.pitches[axis] + self.offset[axis]
         return edges if self.slip is None else edges + self.slip[axis]
 
     def squared_radii(self) -> Tensor:
@@ -70,7 +84,13 @@ class Grid:
         return replace(self, slip=-slip if self.slip is None else self.slip - slip)
 
     def window(self) -> "Window":
-        return Window(self.size, self.offset, self.slip)
+        pixel = self.pitch * self.oversample
+        return Window(self.size, self.offset, self.slip, pitch=pixel, aspect=self.aspect)
+
+    def keeps_step(self, other: "Grid", axis: int) -> bool:
+        """Whether cells of the other's pitch would do for these, all along one axis."""
+        drift = abs(self.pitches[axis] / other.pitches[axis] - 1) * self.shape[axis]
+        return drift < SNAP
 
 
 @dataclass(frozen=True)
@@ -82,18 +102,32 @@ class Window:
     slip: Tensor | None = field(default=None, compare=False)
     ahead: float = 0.0
     """If the window is further on, the metres of free space that the light has yet to cross."""
+    pitch: float | None = None
+    aspect: float = 1.0
+    """Of any pixels that lie there. The samples of the light are made to fit them."""
 
     def magnified(self, factor: float) -> "Window":
         size = (self.size[0] * abs(factor), self.size[1] * abs(factor))
         offset = (self.offset[0] * factor, self.offset[1] * factor)
-        return Window(
-            size, offset, None if self.slip is None else self.slip * factor, self.ahead * factor**2
-        )
+        slip = None if self.slip is None else self.slip * factor
+        pitch = self.pitch and self.pitch * abs(factor)
+        return Window(size, offset, slip, self.ahead * factor**2, pitch, self.aspect)
 
-    def sampled(self, pitch: float) -> Grid:
+    def sampled(self, pitch: float, aspect: float = 1.0) -> Grid:
         """The smallest grid of this pitch that covers the window."""
-        rows, columns = (max(1, math.ceil(side / pitch - 1e-2)) for side in self.size)
-        return Grid((rows, columns), pitch, self.offset, slip=self.slip)
+        counts = self.size[0] / pitch, self.size[1] / (pitch * aspect)
+        rows, columns = (max(1, math.ceil(count - SNAP)) for count in counts)
+        return Grid((rows, columns), pitch, self.offset, slip=self.slip, aspect=aspect)
+
+    def lit_from(self, source: Grid) -> Grid:
+        """The samples for light from that grid: about as fine, and a whole number to a pixel."""
+        pitch, least = source.pitch, source.oversample
+        if self.pitch is not None:
+            pitch = self.pitch / (least * max(round(self.pitch / (least * pitch)), 1))
+        grid = self.sampled(pitch, self.aspect)
+        if all(grid.keeps_step(source, axis) for axis in AXES):
+            grid = replace(grid, pitch=source.pitch, aspect=source.aspect)
+        return replace(grid, oversample=least)
 
 
 def relative_slip(source: Grid, target: Grid) -> Tensor | None:

@@ -61,6 +61,8 @@ def focal_plane(field: Field, focal_length: units.Quantity) -> Field:
     Frequency ν lands at λfν, so N samples of pitch p give N × N samples of pitch λf / Np.
     """
     focus, plane = positive_focal_length(focal_length), Plane.of(field)
+    if field.grid.aspect != 1:
+        raise FourfError("these cells are oblong; first propagate onto a pitch, even by 0 mm")
     side, scale = max(field.grid.shape), field.wavelength * focus
     grid = Grid((side, side), scale / (side * field.pitch))
     frequency = grid.centres(0) / scale

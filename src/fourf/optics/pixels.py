@@ -6,10 +6,8 @@ import torch
 from torch import Tensor
 
 from fourf.kernels.processors import sent
-from fourf.optics.grid import AXES, Grid, relative_slip
+from fourf.optics.grid import AXES, SNAP, Grid, relative_slip
 
-SNAP = 0.01
-"""Edges that agree to this fraction of a cell are taken to be the same edge."""
 DENSE = 256
 """Up to this many cells, a full matrix product is quicker than picking the neighbours."""
 
@@ -53,11 +51,12 @@ def _resample_axis(values: Tensor, source: Grid, target: Grid, axis: int) -> Ten
             return values if want == have else values.repeat_interleave(want // have, dim)
         if have % want == 0:
             return values.unflatten(dim, (want, -1)).mean(dim)
-    edges = (target.edges(axis) - source.edges(axis)[0]) / source.pitch
-    taps = min(math.ceil(target.pitch / source.pitch) + 1, have)
+    ratio = target.pitches[axis] / source.pitches[axis]
+    edges = (target.edges(axis) - source.edges(axis)[0]) / source.pitches[axis]
+    taps = min(math.ceil(ratio) + 1, have)
     cells = edges[:-1, None].detach().floor().clamp(0, have - taps) + torch.arange(taps)
     shared = torch.minimum(edges[1:, None], cells + 1) - torch.maximum(edges[:-1, None], cells)
-    weights = sent(shared.clamp(min=0) * (source.pitch / target.pitch), values.real)
+    weights = sent(shared.clamp(min=0) / ratio, values.real)
     picks = cells.long().to(values.device, non_blocking=True)
     if have <= DENSE:
         matrix = weights.new_zeros(want, have).scatter(1, picks, weights)

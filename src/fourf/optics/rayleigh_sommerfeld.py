@@ -19,13 +19,15 @@ def impulse_response(
     For a pixelated source it is averaged over the source pixel, by Gauss–Legendre quadrature.
     """
     nodes, weights = np.polynomial.legendre.leggauss(_nodes(source, target, wavelength, distance))
-    quadrature = list(zip(nodes * source.pitch / 2, weights * source.pitch / 2, strict=True))
+    quadratures = (
+        zip(nodes * pitch / 2, weights * pitch / 2, strict=True) for pitch in source.pitches
+    )
     # The response is even, so most lags come twice.
     (down, rows), (across, columns) = (
         sampling.lags(source, target, axis).abs().unique(return_inverse=True) for axis in AXES
     )
     real = imag = torch.zeros((), dtype=torch.float64)
-    for (y, height), (x, width) in itertools.product(quadrature, repeat=2):
+    for (y, height), (x, width) in itertools.product(*quadratures):
         squared = ((down + y) ** 2 + distance**2)[:, None] + (across + x) ** 2
         radius = squared.sqrt()
         phase = radius * (2 * math.pi / wavelength)

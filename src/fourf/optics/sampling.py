@@ -61,7 +61,7 @@ def lags(source: Grid, target: Grid, axis: int) -> Tensor:
     steps = (
         index_lags(source, target, axis).double() + (source.shape[axis] - target.shape[axis]) / 2
     )
-    return steps * source.pitch + (target.offset[axis] - source.offset[axis])
+    return steps * source.pitches[axis] + (target.offset[axis] - source.offset[axis])
 
 
 def unfolded(quarter: Tensor, rows: Tensor, columns: Tensor) -> Tensor:

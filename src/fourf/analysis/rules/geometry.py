@@ -21,12 +21,14 @@ def pixels_are_sampled(survey: Survey) -> Iterator[Finding]:
         ratio = pitch / sample
         problem = f"its pixels are {metres(pitch)}, but the light is sampled every {metres(sample)}"
         remedy = (
-            f"give the input a pitch of {metres(pitch * survey.source.pitch / sample)} or "
-            "a whole fraction of it, with more pixels"
+            f"give the plane before it a pitch of {metres(pitch * survey.source.pitch / sample)} "
+            "or a whole fraction of it, or put a free-space stage between them"
         )
+        across = ratio * passage.stage.settings.grid.aspect / passage.before.grid.aspect
+        drift = max(abs(each - round(each)) for each in (ratio, across))
         if ratio * SLACK < 1:
             yield error("sampling", passage.stage, f"{problem}, so they are averaged away", remedy)
-        elif ratio < 3 and abs(ratio - round(ratio)) * max(passage.stage.settings.pixels) > 0.1:
+        elif ratio < 3 and drift * max(passage.stage.settings.pixels) > 0.1:
             yield warning("sampling", passage.stage, f"{problem}, so their edges blur", remedy)
     readout, sample = survey.network.readout, survey.last.pitch
     if isinstance(readout, Detectors) and readout.settings.side * SLACK < sample:
@@ -45,9 +47,18 @@ def layers_are_fully_connected(survey: Survey) -> Iterator[Finding]:
             continue
         if passage.onto is None or passage.onto.ahead:  # no layer or detector lies there
             continue
-        gap, wavelength = passage.stage.length, passage.before.wavelength
+        gap, wavelength = passage.stage.length, min(survey.network.encoder.wavelengths)
         reach = sampling.reach(source, target)
         needed = sampling.aliasing_distance(reach, samples * source.pitch, wavelength)
+        resolved = 0.9 * sampling.aliasing_distance(reach, target.pitch, wavelength)
+        if needed <= gap * SLACK < resolved:
+            problem = (
+                f"over {metres(gap)}, light arrives too steeply for {metres(target.pitch)} pixels"
+            )
+            remedy = (
+                f"use {metres(rounded_up(resolved))} or more, or confirm with eval --oversample 3"
+            )
+            yield warning("sampling", passage.stage, problem, remedy)
         if gap * SLACK < needed:
             problem = (
                 f"over {metres(gap)} a pixel lights {metres(reach * gap / needed)} to each side, "
@@ -80,7 +91,7 @@ def layers_are_apart(survey: Survey) -> Iterator[Finding]:
 
 def fourier_masks_match_the_spectrum(survey: Survey) -> Iterator[Finding]:
     for passage in survey.of_kind(FourierPlane):
-        stage, focal_length = passage.stage, passage.stage.settings.focal_length
+        stage, focal_length = passage.stage, passage.stage.focal_length
         spectrum = passage.before.wavelength * focal_length / passage.before.pitch
         mask = min(stage.settings.grid.size)
         if not spectrum / 4 <= mask <= 2 * spectrum:

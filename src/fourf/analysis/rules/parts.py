@@ -9,11 +9,12 @@ import numpy as np
 from fourf.analysis.rules.finding import Finding, area, error, metres, warning
 from fourf.analysis.survey import Survey
 from fourf.devices import Dmd, Modulator, Slm
+from fourf.devices.laser import LINES
 from fourf.nn import CaesiumCell, CameraReadout, Detectors, FreeSpace, Relay
 from fourf.nn.element import Element
 from fourf.nn.patterns import PixelSettings
 from fourf.nn.stages.fourier_plane import FourierPlane
-from fourf.optics import vapour
+from fourf.optics import coherence, sampling, vapour
 
 LOCKING_RANGE = 1e-9
 """Metres. A laser this near a line, as a design rounds it, is taken to be locked to it."""
@@ -23,22 +24,6 @@ def _devices(survey: Survey) -> Iterator[tuple[Element[Any], Modulator, str]]:
     for element in survey.network.elements:
         if isinstance(element.settings, PixelSettings) and (device := element.settings.device):
             yield element, device, device.part or device.kind
-
-
-def patterns_fit_their_devices(survey: Survey) -> Iterator[Finding]:
-    for element, device, name in _devices(survey):
-        pitch, size = element.settings.pitch, element.settings.grid.size
-        group = pitch / device.pitch
-        if abs(group - round(group)) > 1e-3 or group < 0.5:
-            own, nearest = metres(device.pitch, 4), metres(max(round(group), 1) * device.pitch, 5)
-            problem = f"pixels of {metres(pitch, 4)} are {group:.3g} of the {name}'s, {own}"
-            yield error("pitch", element, problem, f"use a whole multiple, such as {nearest}")
-        room = device.pixels and (device.pixels[0] * device.pitch, device.pixels[1] * device.pitch)
-        if room and (np.divide(size, room) > 1.0001).any():
-            problem = f"a pattern of {area(size)} does not fit the {name}, {area(room)}"
-            most = math.floor(min(room) / pitch + 1e-6)
-            remedy = f"use at most {most} pixels a side, or a finer pitch"
-            yield error("device", element, problem, remedy)
 
 
 def devices_have_the_levels(survey: Survey) -> Iterator[Finding]:
@@ -115,11 +100,36 @@ def thick_cells_have_room(survey: Survey) -> Iterator[Finding]:
             yield error("room", stage, problem, remedy)
         room = stage.length + room if isinstance(stage, FreeSpace) else 0.0
         if isinstance(stage, Relay):
-            room = settings.focal_length * stage.magnification
+            room = stage.focal_length * stage.magnification
+
+
+def lines_stand_for_the_spectrum(survey: Survey) -> Iterator[Finding]:
+    beam, path = survey.network.encoder.beam, 0.0
+    if (bandwidth := beam.settings.bandwidth) is None:
+        return
+    for passage in survey.of_kind(FreeSpace):  # the detour of a ray across half of the planes
+        aside = sampling.reach(passage.before.grid, passage.after.grid) / 2
+        gap = passage.stage.length
+        aside = min(aside, sampling.walk(gap, passage.before.pitch, passage.before.wavelength))
+        path += math.hypot(gap, aside) - gap
+    wavelength, have = min(survey.network.encoder.wavelengths), beam.settings.lines or LINES
+    if (needed := coherence.lines_needed(bandwidth, path, wavelength)) is None or needed > have:
+        problem = f"paths differ by about {metres(path)}, and its {have} lines keep false fringes"
+        remedy = f"use lines = {needed}" if needed else "use less bandwidth, or longer gaps"
+        yield warning("coherence", beam, problem, remedy)
+
+
+def colours_meet_linear_stages(survey: Survey) -> Iterator[Finding]:
+    for passage in survey.passages if survey.network.encoder.channels > 1 else ():
+        if not passage.stage.linear:
+            problem = "it is simulated for each colour alone"
+            remedy = 'show the colours one after another, or use colour = "tiles"'
+            yield warning("colours", passage.stage, problem, remedy)
 
 
 RULES = (
-    patterns_fit_their_devices,
+    lines_stand_for_the_spectrum,
+    colours_meet_linear_stages,
     devices_have_the_levels,
     apertures_clear_the_masks,
     the_image_fits_the_sensor,

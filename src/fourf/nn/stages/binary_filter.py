@@ -8,11 +8,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fourf.devices.dmd import binary
-from fourf.nn.stages.fourier_plane import FourierPlane, FourierPlaneSettings
+from fourf.nn.stages.fourier_plane import FourierPlane, ZoomingSettings
 from fourf.settings import Count, Fraction
 
 
-class BinaryFilterSettings(FourierPlaneSettings):
+class BinaryFilterSettings(ZoomingSettings):
     pooling: Annotated[Count, pydantic.Field(le=32)] = 1
     """Each cell of the mask takes the largest of this many weights a side."""
     threshold: Fraction = 0.5

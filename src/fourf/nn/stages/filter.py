@@ -3,10 +3,10 @@
 from typing import ClassVar
 
 from fourf.nn.patterns import FreePattern, FreePatternSettings
-from fourf.nn.stages.fourier_plane import FourierPlane, FourierPlaneSettings
+from fourf.nn.stages.fourier_plane import FourierPlane, ZoomingSettings
 
 
-class FilterSettings(FreePatternSettings, FourierPlaneSettings):
+class FilterSettings(FreePatternSettings, ZoomingSettings):
     pass
 
 

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from typing import ClassVar, TypeVar
 
+import pydantic
 import torch
 from torch import Tensor
 
@@ -22,6 +23,11 @@ from fourf.settings import Extent
 class FourierPlaneSettings(PixelSettings, RelaySettings):
     window: Extent | None = None
     """Where the light is kept in the image plane, if no layer or detector follows to say so."""
+
+
+class ZoomingSettings(FourierPlaneSettings):
+    trainable_focal_length: pydantic.StrictBool = False
+    """Both lenses change alike, which sets the size of the spectrum on the mask."""
 
 
 FourierSettingsType = TypeVar("FourierSettingsType", bound=FourierPlaneSettings)
@@ -47,11 +53,11 @@ class FourierPlane(Relay[FourierSettingsType]):
         cells = replace(cells, slip=errors.slip(self.errors))
         mask = FourierMask(values, cells, self.errors.get("scale"), self.errors.get("rotation"))
         settings, image = self.settings, plane.grid.magnified(-self.magnification)
-        spread = plane.wavelength * settings.focal_length * self.magnification / settings.pitch
+        spread = plane.wavelength * self.focal_length * self.magnification / settings.pitch
         onto = shot.destination(settings.window, image, spread, plane.wavelength)
         steps, grid = four_f_steps(plane, self.telescope(), mask, onto, self.training)
         if "gap" in self.errors:
-            first = self.settings.focal_length
+            first = self.focal_length
             before = self._curvature(plane, -(first**-2))
             steps = [
                 before,
@@ -67,12 +73,14 @@ class FourierPlane(Relay[FourierSettingsType]):
             return designed
 
         def pupil(plane: Plane, padded: tuple[int, ...]) -> Tensor:
-            band = plane.wavelength * self.settings.focal_length / plane.grid.pitch
+            band = plane.wavelength * self.focal_length / plane.grid.pitch
             (rows, columns), radius = padded, math.hypot(*self.settings.grid.size) / 2
             # One cell more puts the axis on a cell. The light meets the pupil turned.
-            steps = (-band / radius / rows, -band / radius / columns)
-            centred = aberration(waves, (rows + 1, columns + 1), steps)[:-1, :-1]
-            values = plane.cast(torch.fft.ifftshift(centred))
+            steps = (-band / radius / rows, -band / radius / columns / plane.grid.aspect)
+            centred = aberration(
+                waves * self.depth(plane.wavelength), (rows + 1, columns + 1), steps
+            )
+            values = plane.cast(torch.fft.ifftshift(centred[:-1, :-1]))
             return values if designed.pupil is None else values * designed.pupil(plane, padded)
 
         return replace(designed, pupil=pupil)

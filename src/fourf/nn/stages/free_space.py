@@ -4,15 +4,13 @@ from dataclasses import replace
 from typing import ClassVar
 
 import pydantic
-import torch
-from torch import nn
 
 from fourf.kernels import Step
-from fourf.kernels.steps import is_differentiated
+from fourf.nn.lengths import stretch_if, stretched
 from fourf.nn.stage import Shot, Stage, StageSettings
 from fourf.optics import Grid, Window, sampling
 from fourf.optics.field import Plane
-from fourf.optics.free_space import free_space_steps
+from fourf.optics.free_space import as_float, free_space_steps
 from fourf.settings import Extent, Length
 
 
@@ -20,6 +18,8 @@ class FreeSpaceSettings(StageSettings):
     distance: Length
     window: Extent | None = None
     """Where the light is kept, if no layer or detector follows to say so."""
+    pitch: Length | None = None
+    """Of pixels that the samples behind it are to fit, if no layer follows: a camera's, say."""
     trainable: pydantic.StrictBool = False
 
 
@@ -29,28 +29,25 @@ class FreeSpace(Stage[FreeSpaceSettings]):
     ERRORS: ClassVar[tuple[str, ...]] = ("gap",)
 
     def setup(self) -> None:
-        self.stretch = nn.Parameter(torch.zeros(())) if self.settings.trainable else None
-        """The change in the distance, in percent at first, and within a factor of 7."""
+        self.stretch = stretch_if(self.settings.trainable)
 
     def steps(self, plane: Plane, shot: Shot) -> tuple[list[Step], Grid]:
-        settings = self.settings
-        spread = sampling.walk(self.length, plane.grid.pitch, plane.wavelength)
-        onto = shot.destination(settings.window, plane.grid, spread, plane.wavelength)
-        distance: float | torch.Tensor = self.length
-        if self.stretch is not None and is_differentiated(self.stretch.exp()):
-            distance = settings.distance * _factor(self.stretch)
+        onto = self.destination(plane.grid, shot, plane.wavelength)
+        distance = stretched(self.settings.distance, self.stretch)
         return free_space_steps(plane, distance, onto, self.errors.get("gap"), self.training)
+
+    def destination(self, source: Grid, shot: Shot, wavelength: float) -> Window | None:
+        """Where it delivers its light. With None, that is on the grid that the light came from."""
+        spread, pitch = sampling.walk(self.length, source.pitch, wavelength), self.settings.pitch
+        onto = shot.destination(self.settings.window, source, spread, wavelength)
+        if pitch is None or (onto is not None and onto.pitch is not None):
+            return onto
+        return replace(onto or source.window(), pitch=pitch, aspect=1.0)
 
     def window(self, following: Window | None) -> Window | None:
         following = following or (self.settings.window and Window(self.settings.window))
-        return following and replace(following, ahead=following.ahead + self.settings.distance)
+        return following and replace(following, ahead=following.ahead + self.length)
 
     @property
     def length(self) -> float:
-        stretch = 1.0 if self.stretch is None else _factor(self.stretch).item()
-        return self.settings.distance * stretch
-
-
-def _factor(stretch: torch.Tensor) -> torch.Tensor:
-    """So scaled that a learning rate which suits a phase suits a distance too."""
-    return torch.exp(2 * torch.tanh(stretch.double() / 200))
+        return as_float(stretched(self.settings.distance, self.stretch))

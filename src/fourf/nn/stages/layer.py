@@ -37,7 +37,7 @@ class Layer(FreePattern, Stage[LayerSettings]):
         return (
             (settings.modulation, settings.device) == ("phase", None)
             and self.errors.keys() <= set(errors.SHIFTS)
-            and (self.bench is None or self.bench.wavelength == plane.wavelength)
+            and self.depth(plane.wavelength) == 1
             and self.get_parameter("phase").dtype == plane.dtype.to_real()
             and coincide(self._cells, plane.grid)
         )
@@ -53,9 +53,8 @@ class Layer(FreePattern, Stage[LayerSettings]):
         values, cells = show(self, *self.pattern(), plane.wavelength, samples)
         if "aberration" in self.errors:  # over the circle through its corners
             step = 2 / math.hypot(*cells.shape)
-            values = values * plane.cast(
-                aberration(self.errors["aberration"], cells.shape, (step, step))
-            )
+            waves = self.errors["aberration"] * self.depth(plane.wavelength)
+            values = values * plane.cast(aberration(waves, cells.shape, (step, step)))
         if "rotation" in self.errors:
             finer = self.settings.grid.refined(samples)
             values, cells = (

@@ -59,6 +59,10 @@ class Nonlinearity(Stage[NonlinearSettingsType]):
         """W/m². It is the same for every image."""
         raise NotImplementedError
 
+    @property
+    def linear(self) -> bool:
+        return False
+
     def steps(self, plane: Plane, shot: Shot) -> tuple[list[Step], Grid]:
         return [self.response(self.law)], plane.grid
 

@@ -1,0 +1,106 @@
+"""Real matrices that are zero far from their diagonal, applied along each axis of a field."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+BLOCK = 32
+"""Rows that are multiplied at once. More would waste work on zeros, and fewer on calls."""
+IN_CACHE = 2**18
+"""Samples of the images that go through both axes together."""
+
+Blocks = list[tuple[int, Tensor]]
+"""Each stretch of rows, as its first column that is not zero and the dense block from there."""
+
+
+@dataclass(frozen=True, eq=False)
+class Banded:
+    """A matrix for one axis, as the blocks of itself and of its transpose."""
+
+    blocks: Blocks
+    adjoint: Blocks
+
+    @classmethod
+    def of(cls, weights: Tensor, firsts: Tensor, width: int, axis: int, like: Tensor) -> "Banded":
+        """Of `width` columns. Row n has `weights[n]` from column `firsts[n]`, which never falls."""
+        taps = weights.shape[1]
+
+        def entries(rows: slice, columns: Tensor) -> Tensor:
+            places = columns - firsts[rows, None]
+            inside = (places >= 0) & (places < taps)
+            return weights[rows].gather(1, places.clamp(0, taps - 1)) * inside
+
+        def stored(first: int, block: Tensor) -> tuple[int, Tensor]:
+            if axis:  # along a row, real and imaginary parts alternate
+                pairs = block.T[:, None, :, None] * torch.eye(2)[:, None]
+                first, block = 2 * first, pairs.flatten(2).flatten(0, 1)
+            return first, block.contiguous().to(like, non_blocking=True)
+
+        blocks, adjoint = [], []
+        for top in range(0, len(weights), BLOCK):
+            rows = slice(top, top + BLOCK)
+            low, high = int(firsts[top]), int(firsts[rows][-1]) + taps
+            blocks.append(stored(low, entries(rows, torch.arange(low, high))))
+        for columns in torch.arange(width).split(BLOCK):
+            low, high = int((firsts + taps <= columns[0]).sum()), int((firsts <= columns[-1]).sum())
+            adjoint.append(stored(low, entries(slice(low, high), columns).T))
+        return cls(blocks, adjoint)
+
+    @property
+    def transposed(self) -> "Banded":
+        return Banded(self.adjoint, self.blocks)
+
+
+@dataclass(frozen=True, eq=False)
+class Interpolate:
+    """down · u · acrossᵀ, which has this `shape`. An axis with no matrix stays as it is."""
+
+    down: Banded | None
+    across: Banded | None
+    shape: tuple[int, int]
+
+    @property
+    def nbytes(self) -> int:
+        matrices = [each for each in (self.down, self.across) if each is not None]
+        return sum(block.nbytes for each in matrices for _, block in each.blocks + each.adjoint)
+
+    def __call__(self, field: Tensor) -> Tensor:
+        parts = torch.view_as_real(field.resolve_conj()).flatten(-2)
+        result = _Product.apply(parts.reshape(-1, *parts.shape[-2:]), self.down, self.across)
+        return torch.view_as_complex(result.view(*field.shape[:-2], *self.shape, 2))
+
+
+class _Product(torch.autograd.Function):
+    """Autograd would fill a whole plane with zeros for the gradient of each block."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(planes: Tensor, down: Banded | None, across: Banded | None) -> Tensor:
+        def vertically(part: Tensor, blocks: Blocks) -> Tensor:
+            return torch.cat([b @ part[:, n : n + b.shape[1]] for n, b in blocks], 1)
+
+        def horizontally(part: Tensor, blocks: Blocks) -> Tensor:
+            return torch.cat([part[..., n : n + len(b)] @ b for n, b in blocks], 2)
+
+        count = max(2 * IN_CACHE // planes.shape[1:].numel(), 1) if planes.is_cpu else 2**30
+        results = []
+        for part in planes.split(count):
+            part = part if down is None else vertically(part, down.blocks)
+            results.append(part if across is None else horizontally(part, across.blocks))
+        return results[0] if len(results) == 1 else torch.cat(results)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ctx.matrices = inputs[1:]
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Any:
+        transposed = (matrix and matrix.transposed for matrix in ctx.matrices)
+        return _Product.apply(gradient.contiguous(), *transposed), None, None
+
+    @staticmethod
+    def jvp(ctx: Any, change: Tensor, *_: None) -> Any:
+        return _Product.apply(change, *ctx.matrices)

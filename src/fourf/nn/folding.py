@@ -1,0 +1,72 @@
+"""Patterns that are regions of one device, which a mirror sends the beam back to."""
+
+import itertools
+import math
+from typing import Any
+
+from fourf.exceptions import FourfError
+from fourf.nn.element import Element
+from fourf.nn.network import Network
+from fourf.nn.patterns import PixelSettings
+from fourf.nn.stages.fourier_plane import FourierPlane
+from fourf.nn.stages.free_space import FreeSpace
+from fourf.optics.grid import Pair
+
+
+def shared_panels(network: Network) -> dict[str, list[Element[Any]]]:
+    """The planes on each named panel, in the order of the light."""
+    panels: dict[str, list[Element[Any]]] = {}
+    for element in network.elements:
+        if isinstance(settings := element.settings, PixelSettings) and settings.panel:
+            panels.setdefault(settings.panel, []).append(element)
+    return panels
+
+
+def fold(network: Network, first: Element[Any], second: Element[Any]) -> float | None:
+    """The metres of beam from one plane to another, if only free space lies between."""
+    elements = network.elements
+    between = elements[elements.index(first) + 1 : elements.index(second)]
+    gaps = [each for each in between if isinstance(each, FreeSpace)]
+    behind_lenses = isinstance(first, FourierPlane) or isinstance(second, FourierPlane)
+    return None if behind_lenses or gaps != between else sum(gap.length for gap in gaps)
+
+
+def walk_along(panel: PixelSettings, path: float) -> float:
+    """How far along the panel a beam comes back, from a mirror that is parallel to it."""
+    return path * math.sin(panel.incidence)
+
+
+def positions(network: Network) -> dict[Element[Any], Pair]:
+    """Where the axis meets each shared panel, from its middle, at each of its planes.
+
+    A plane with no position follows the one before it, by whole pixels of the device. If the first
+    has none, the row is centred.
+    """
+    found: dict[Element[Any], Pair] = {}
+    for name, planes in shared_panels(network).items():
+        start = planes[0].settings
+        pixel = start.pitch if start.device is None else start.device.pitch
+        places = [start.position or (0.0, 0.0)]
+        for before, plane in itertools.pairwise(planes):
+            place, path = plane.settings.position, fold(network, before, plane)
+            if place is None and path is None:
+                raise FourfError(
+                    f"{plane.label}: more than free space lies between it and {before.name}, so "
+                    f"its place on the panel {name!r} is not known; give both a position"
+                )
+            step = pixel * round(walk_along(before.settings, path or 0) / pixel)
+            places.append(place or (places[-1][0], places[-1][1] + step))
+        is_free = all(plane.settings.position is None for plane in planes)
+        middle = pixel * round(places[-1][1] / 2 / pixel) if is_free else 0.0
+        found |= {plane: (y, x - middle) for plane, (y, x) in zip(planes, places, strict=True)}
+    return found
+
+
+def placed_settings(network: Network) -> dict[Element[Any], PixelSettings]:
+    """The settings of the input and of each mask, with its position on a shared panel filled in."""
+    known = positions(network)
+    return {
+        each: each.settings.model_copy(update={"position": known.get(each, each.settings.position)})
+        for each in network.elements
+        if isinstance(each.settings, PixelSettings)
+    }

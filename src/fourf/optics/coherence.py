@@ -1,0 +1,58 @@
+"""Partly coherent light as a sum of coherent modes, by Gaussian quadrature over its source."""
+
+import functools
+import math
+
+import numpy as np
+from scipy import special
+
+from fourf.optics.grid import Pair
+
+TOLERANCE = 0.01
+"""In the degree of coherence."""
+MOST_RINGS, MOST_LINES = 16, 63
+WIDTH = math.sqrt(8 * math.log(2))
+"""A Gaussian's full width at half maximum, in standard deviations."""
+
+
+@functools.cache
+def directions(rings: int) -> tuple[tuple[Pair, float], ...]:
+    """4 · rings² points of the unit disc, from the middle outward, each with its share of it."""
+    nodes, weights = np.polynomial.legendre.leggauss(rings)
+    turns = 2 * math.pi * (np.arange(4 * rings) + 0.5) / (4 * rings)
+    return tuple(
+        ((radius * math.sin(turn), radius * math.cos(turn)), weight / (8 * rings))
+        for radius, weight in zip(np.sqrt((1 + nodes) / 2).tolist(), weights.tolist(), strict=True)
+        for turn in turns
+    )
+
+
+@functools.cache
+def lines(count: int) -> tuple[tuple[float, float], ...]:
+    """Places in a Gaussian spectrum, in full widths from its middle, each with its share."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    found = zip((nodes / WIDTH).tolist(), (weights / weights.sum()).tolist(), strict=True)
+    return tuple(sorted(found, key=lambda line: -line[1]))
+
+
+@functools.lru_cache(maxsize=256)
+def rings_needed(angle: float, separation: float, wavelength: float) -> int | None:
+    """For points up to so far apart to have the coherence 2 J₁(v) / v of a disc, v = πθd / λ."""
+    spans = np.linspace(0, math.pi * angle * separation / wavelength, 65)[1:]
+    for rings in range(1, MOST_RINGS + 1):
+        points, shares = (np.array(each) for each in zip(*directions(rings), strict=True))
+        summed = np.cos(spans[:, None] * points[:, 0]) @ shares
+        if np.abs(summed - 2 * special.j1(spans) / spans).max() <= TOLERANCE:
+            return rings
+    return None
+
+
+def lines_needed(bandwidth: float, path: float, wavelength: float) -> int | None:
+    """For paths that differ by up to so much to give the fringes of a Gaussian spectrum."""
+    phases = np.linspace(0, 2 * math.pi * path * bandwidth / wavelength**2, 257)
+    for count in range(1, MOST_LINES + 1):
+        places, shares = np.array(lines(count)).T
+        summed = np.cos(phases[:, None] * places) @ shares
+        if np.abs(summed - np.exp(-((phases / WIDTH) ** 2) / 2)).max() <= TOLERANCE:
+            return count
+    return None

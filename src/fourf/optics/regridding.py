@@ -1,0 +1,197 @@
+"""Light onto a grid of another pitch.
+
+A convolution gives light only at its source's pitch. It is therefore computed there, at enough
+sub-sample offsets to hold its whole band, and interpolated by a windowed sinc. Light from afar
+first has the curvature of its wavefront taken off, which narrows the band.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from fourf import units
+from fourf.exceptions import FourfError
+from fourf.kernels import Mask, Step, Transfer, apply_steps
+from fourf.kernels.banded import Banded, Interpolate
+from fourf.optics import sampling
+from fourf.optics.cache import cached
+from fourf.optics.field import Plane, phasor
+from fourf.optics.grid import Grid, Pair
+from fourf.optics.pixels import resample
+from fourf.settings import LARGEST_SIDE
+
+DECIBELS = 110
+"""Of the interpolation's error, below the light."""
+WIDEST_BAND = 0.8
+"""Of the sampling limit. Beyond it, twice the samples cost less than a longer sinc."""
+GUARD = 0.04
+"""A ray's frequency is not sharp, so the band is taken to be this much wider."""
+MOST_OFFSETS = 4
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How one axis is interpolated."""
+
+    offsets: int = 1
+    """Samples that are computed to each of the source's."""
+    taps: int = 0
+    """The length of the sinc. With none, the source's pitch is the target's."""
+    curvature: float = 0.0
+    """One over the radius of the wavefront that is taken off."""
+
+    @classmethod
+    def of(cls, band: float, offsets: int, curvature: float = 0.0) -> "Reading":
+        """By Kaiser's formula, for light within `band` times the source's sampling limit."""
+        transition = 2 * math.pi * (1 - band / offsets - GUARD)
+        return cls(offsets, 2 * math.ceil((DECIBELS - 8) / (2.285 * transition) / 2), curvature)
+
+
+Readings = tuple[Reading, Reading]
+
+
+def within_band(source: Grid, target: Grid, bands: Pair) -> Readings:
+    """For light that goes any way, up to so many times the source's sampling limit."""
+    down, across = (
+        Reading()
+        if target.keeps_step(source, axis)
+        else Reading.of(band, math.ceil(band / WIDEST_BAND))
+        for axis, band in enumerate(bands)
+    )
+    return down, across
+
+
+@functools.lru_cache(maxsize=256)
+def from_afar(source: Grid, target: Grid, wavelength: float, distance: float) -> Readings:
+    """For light that comes in straight lines from the source."""
+
+    def reading(axis: int) -> Reading:
+        if target.keeps_step(source, axis):
+            return Reading()
+        pitch, aside = source.pitches[axis], sampling.reach(source, target, 1 - axis)
+        middle, rim = target.offset[axis] - source.offset[axis], source.size[axis] / 2
+        for offsets, curvature in itertools.product(range(1, MOST_OFFSETS + 1), (1 / distance, 0)):
+            half = target.size[axis] / 2 + Reading.of(WIDEST_BAND, 1).taps / 2 * pitch / offsets
+            places = (middle + half * step / 4 for step in range(-4, 5))
+            sine = max(
+                abs((x - start) / math.hypot(x - start, y, distance) - x * abs(curvature))
+                for x, start, y in itertools.product(places, (-rim, rim), (0, aside))
+            )
+            if (band := 2 * pitch * sine / wavelength) <= WIDEST_BAND * offsets:
+                return Reading.of(band, offsets, curvature)
+        raise FourfError(
+            f"over {units.length.show(abs(distance))}, light from so few samples is too steep to "
+            "carry onto another pitch; pad the source with zeros, or keep its pitch"
+        )
+
+    return reading(0), reading(1)
+
+
+def computed_grid(source: Grid, target: Grid, readings: Readings) -> Grid:
+    """The samples, at the source's pitch, that cover the target and the reach of the sinc."""
+    rows, columns = (
+        math.ceil(target.size[axis] / source.pitches[axis] + (each.taps + 1) / each.offsets)
+        if each.taps
+        else target.shape[axis]
+        for axis, each in enumerate(readings)
+    )
+    if max(rows, columns) > LARGEST_SIDE:
+        raise FourfError(
+            f"a plane {units.length.show(max(target.size))} wide is {max(rows, columns)} of the "
+            f"source's samples, and the limit is {LARGEST_SIDE}; use a smaller plane or a coarser "
+            "source, or focal_plane for a far field"
+        )
+    return replace(target, shape=(rows, columns), pitch=source.pitch, aspect=source.aspect)
+
+
+def steps_onto(
+    plane: Plane, target: Grid, readings: Readings, hop: Callable[[Grid], Transfer], sharp: bool
+) -> list[Step]:
+    """The steps onto the target, given the `hop` onto any grid of the source's pitch.
+
+    Light that is `sharp` still fills its pixels, and is shared out by area instead.
+    """
+    source = plane.grid
+    if not any(each.taps for each in readings):
+        return [hop(replace(target, pitch=source.pitch, aspect=source.aspect))]
+    if sharp:
+        return [hop(source), _Shared(source, target, target.shape)]
+    grid, offsets = computed_grid(source, target, readings), [each.offsets for each in readings]
+    down, across = (
+        [grid.offset[axis] + ((n + 0.5) / count - 0.5) * grid.pitches[axis] for n in range(count)]
+        for axis, count in enumerate(offsets)
+    )
+    fine = sampling.within_limit((grid.shape[0] * offsets[0], grid.shape[1] * offsets[1]))
+    hops = [[hop(replace(grid, offset=(y, x))) for x in across] for y in down]
+    arrive: Step = hops[0][0] if offsets == [1, 1] else _Interleave(hops, fine)
+    interpolate = _interpolation(plane, target, readings)
+    if not any(each.curvature for each in readings):
+        return [arrive, interpolate]
+    flatten, restore = (Mask(_wavefront(plane, target, readings, end)) for end in (False, True))
+    return [arrive, flatten, interpolate, restore]
+
+
+@dataclass(frozen=True, eq=False)
+class _Interleave:
+    """The light of several hops, each a fraction of a sample further on, as one finer plane."""
+
+    hops: list[list[Transfer]]
+    shape: tuple[int, int]
+
+    def __call__(self, field: Tensor) -> Tensor:
+        rows = [torch.stack([apply_steps(field, [hop]) for hop in row], -1) for row in self.hops]
+        return torch.stack(rows, -3).view(*field.shape[:-2], *self.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class _Shared:
+    source: Grid
+    target: Grid
+    shape: tuple[int, int]
+
+    def __call__(self, field: Tensor) -> Tensor:
+        return resample(field, self.source, self.target)
+
+
+def _computed_places(source: Grid, target: Grid, readings: Readings, axis: int) -> Tensor:
+    grid, count = computed_grid(source, target, readings), readings[axis].offsets
+    steps = (torch.arange(grid.shape[axis] * count, dtype=torch.float64) + 0.5) / count
+    return (steps - grid.shape[axis] / 2) * grid.pitches[axis] + grid.offset[axis]
+
+
+@cached
+def _wavefront(plane: Plane, target: Grid, readings: Readings, on_target: bool) -> Tensor:
+    """The curvature, on the target's samples, or its opposite, on those that are computed."""
+    factors = []
+    for axis, each in enumerate(readings):
+        places = target.centres(axis)
+        places = places if on_target else _computed_places(plane.grid, target, readings, axis)
+        phase = (
+            math.pi * each.curvature / plane.wavelength * (places - plane.grid.offset[axis]) ** 2
+        )
+        factors.append(plane.cast(phasor(phase if on_target else -phase)))
+    return torch.outer(*factors)
+
+
+@cached
+def _interpolation(plane: Plane, target: Grid, readings: Readings) -> Interpolate:
+    like = torch.empty(0, dtype=plane.dtype.to_real(), device=plane.device)
+    matrices: list[Banded | None] = []
+    for axis, each in enumerate(readings):
+        if not each.taps:
+            matrices.append(None)
+            continue
+        known = _computed_places(plane.grid, target, readings, axis)
+        places = (target.centres(axis) - known[0]) * (each.offsets / plane.grid.pitches[axis])
+        firsts = places.floor().long() + 1 - each.taps // 2
+        apart = firsts[:, None] + torch.arange(each.taps) - places[:, None]
+        sharpness = torch.tensor(0.1102 * (DECIBELS - 8.7), dtype=torch.float64)
+        window = (sharpness * (1 - (2 * apart / each.taps) ** 2).clamp(min=0).sqrt()).i0()
+        weights = torch.sinc(apart) * window / sharpness.i0()
+        matrices.append(Banded.of(weights, firsts, len(known), axis, like))
+    return Interpolate(matrices[0], matrices[1], target.shape)
