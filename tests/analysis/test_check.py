@@ -7,6 +7,8 @@ import fourf
 OCNN = fourf.read_design("ocnn").table()["stages"]
 LAYER = {"kind": "layer", "pixels": 64, "pitch": "8 um"}
 GAP = {"kind": "free-space", "distance": "50 mm"}
+NO_RATES = {"training.learning_rates": {}}
+FOLDED = {"layer.device": "pluto-2", "layer.panel": "a", "layer.incidence": "5 deg"}
 BROKEN = {
     "the first paper's image overfills its sensor": (
         "ocnn",
@@ -22,15 +24,86 @@ BROKEN = {
     ),
     "a layer is finer than the samples": (
         "demo",
-        {"layer.pitch": "4 um"},
-        "error sampling stage 2 (layer 1)",
+        {"stages.1": {"kind": "layer", "pixels": 32, "pitch": "4 um"}, **NO_RATES},
+        "error sampling stage 1 (layer 1)",
         r"4 µm.*every 8 µm",
     ),
     "a layer's pixels straddle the samples": (
         "demo",
-        {"layer.pitch": "9.2 um"},
-        "warning sampling stage 2 (layer 1)",
+        {"stages.1": {"kind": "layer", "pixels": 16, "pitch": "9.2 um"}, **NO_RATES},
+        "warning sampling stage 1 (layer 1)",
         r"9.2 µm.*blur",
+    ),
+    "light is too steep for the next pixels": (
+        "demo",
+        {"layer 2.pitch": "11 um", "free-space 2.distance": "19 mm"},
+        "warning sampling stage 2 (free-space 2)",
+        r"too steeply for 11 µm",
+    ),
+    "regions overlap": (
+        "demo",
+        {**FOLDED, "layer.incidence": "1 deg"},
+        "error panel stage 2 (layer 2)",
+        r'overlaps.*"1.9 deg" or more',
+    ),
+    "regions leave the panel": (
+        "demo",
+        {**FOLDED, "layer.incidence": "30 deg"},
+        "error device stage 2 (layer 1)",
+        r"does not fit.*at 8 mm from its middle",
+    ),
+    "one panel is two devices": (
+        "demo",
+        {**FOLDED, "layer 3.device.levels": 16},
+        "error panel stage 2 (layer 3)",
+        r"not its device",
+    ),
+    "a region is off the folded beam": (
+        "demo",
+        {**FOLDED, "layer 1.position": 0, "layer 2.position": [0, "2 mm"]},
+        "warning fold stage 2 (layer 2)",
+        r"2 mm right.*returns the beam 1.39 mm",
+    ),
+    "one mirror cannot give two gaps": (
+        "demo",
+        {**FOLDED, "free-space 3.distance": "20 mm"},
+        "warning fold stage 2 (layer 3)",
+        r"20 mm follows one of 16 mm",
+    ),
+    "one mirror cannot flip a region": (
+        "demo",
+        {**FOLDED, "layer 3.mirrored": True},
+        "warning fold stage 2 (layer 3)",
+        r"mirroring differs",
+    ),
+    "lenses lie between regions with no position": (
+        "demo",
+        {**FOLDED, "convolution.panel": "a"},
+        "error simulation stage 2 (layer 1)",
+        r"give both a position",
+    ),
+    "a layer is tilted out of focus": (
+        "demo",
+        {"layer.incidence": "45 deg"},
+        "warning tilt stage 2 (layer 1)",
+        r"181 µm off.*1.2 rad",
+    ),
+    "too few lines stand for the spectrum": (
+        "demo",
+        {"laser.bandwidth": "20 nm", "laser.lines": 2},
+        "warning coherence laser",
+        r"2 lines.*use lines = \d",
+    ),
+    "colours meet a nonlinear stage": (
+        "demo",
+        {
+            "input.colour": "wavelengths",
+            "input.wavelengths": ["532 nm", "638 nm"],
+            "stages.1": {"kind": "threshold"},
+            **NO_RATES,
+        },
+        "warning colours stage 1 (threshold)",
+        r"each colour alone",
     ),
     "detectors are smaller than a sample": (
         "demo",
@@ -209,6 +282,7 @@ def test_a_broken_design_is_caught_with_its_stage_numbers_and_remedy(case, monke
 
 
 def test_following_a_remedy_clears_the_finding():
+    assert fourf.check("demo", overrides={**FOLDED, "layer.incidence": "1.9 deg"}).findings == []
     assert fourf.check("d2nn", overrides={"free-space.distance": "48.1 mm"}).findings == []
     assert fourf.check("ocnn", overrides={"relay.magnification": 0.481}).findings == []
 

@@ -31,8 +31,9 @@ ON_MIRRORS = {
 def make_run(tmp_path_factory, trained):
     """A finished run of a small design, whose masks are random."""
 
-    def make(changes=None, preset="demo", classes=trained.record.classes):
-        base = SMALL if preset == "demo" else ON_MIRRORS
+    def make(changes=None, preset="demo", classes=trained.record.classes, base=None):
+        if base is None:
+            base = SMALL if preset == "demo" else ON_MIRRORS
         design = fourf.read_design(preset, {**base, **(changes or {})})
         with torch.random.fork_rng(), torch.no_grad():
             torch.manual_seed(1)

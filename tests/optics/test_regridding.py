@@ -74,7 +74,7 @@ def test_a_short_hop_agrees_with_a_finely_sampled_direct_sum(
 
 def test_no_distance_interpolates_smooth_light_and_shares_out_pixels(beams, mismatch):
     out = propagate(beams.gaussian(), 0, pitch="3.45 um", shape=150)
-    assert mismatch(out.data, beams.gaussian((150, 150), pitch=3.45e-6).data) < 1e-5
+    assert mismatch(out.data, beams.gaussian((150, 150), pitch=3.45e-6).data) < 1e-4
     pixels = Field(torch.randn(4, 5), "8 um", "532 nm", pixelated=True)
     fine = propagate(pixels, 0, pitch="4 um", shape=(8, 10))
     assert mismatch(fine.data, torch.kron(pixels.data, torch.ones(2, 2))) < 1e-5

@@ -1,5 +1,6 @@
 """Real matrices that are zero far from their diagonal, applied along each axis of a field."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ from torch import Tensor
 BLOCK = 32
 """Rows that are multiplied at once. More would waste work on zeros, and fewer on calls."""
 IN_CACHE = 2**18
-"""Samples of the images that go through both axes together."""
+"""Numbers in the images that go through both axes together."""
 
 Blocks = list[tuple[int, Tensor]]
 """Each stretch of rows, as its first column that is not zero and the dense block from there."""
@@ -61,7 +62,7 @@ class Interpolate:
     across: Banded | None
     shape: tuple[int, int]
 
-    @property
+    @functools.cached_property
     def nbytes(self) -> int:
         matrices = [each for each in (self.down, self.across) if each is not None]
         return sum(block.nbytes for each in matrices for _, block in each.blocks + each.adjoint)
@@ -79,18 +80,19 @@ class _Product(torch.autograd.Function):
 
     @staticmethod
     def forward(planes: Tensor, down: Banded | None, across: Banded | None) -> Tensor:
-        def vertically(part: Tensor, blocks: Blocks) -> Tensor:
-            return torch.cat([b @ part[:, n : n + b.shape[1]] for n, b in blocks], 1)
-
-        def horizontally(part: Tensor, blocks: Blocks) -> Tensor:
-            return torch.cat([part[..., n : n + len(b)] @ b for n, b in blocks], 2)
-
-        count = max(2 * IN_CACHE // planes.shape[1:].numel(), 1) if planes.is_cpu else 2**30
-        results = []
-        for part in planes.split(count):
-            part = part if down is None else vertically(part, down.blocks)
-            results.append(part if across is None else horizontally(part, across.blocks))
-        return results[0] if len(results) == 1 else torch.cat(results)
+        height = planes.shape[1] if down is None else sum(len(b) for _, b in down.blocks)
+        width = planes.shape[2] if across is None else sum(b.shape[1] for _, b in across.blocks)
+        result = planes.new_empty(len(planes), height, width)
+        count = max(IN_CACHE // planes.shape[1:].numel(), 1) if planes.is_cpu else 2**30
+        for part, into in zip(planes.split(count), result.split(count), strict=True):
+            if down is not None:
+                part = torch.cat([b @ part[:, n : n + b.shape[1]] for n, b in down.blocks], 1)
+            if across is None:
+                into.copy_(part)
+                continue
+            for (n, block), columns in zip(across.blocks, into.split(2 * BLOCK, 2), strict=True):
+                columns.copy_(part[..., n : n + len(block)] @ block)
+        return result
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:

@@ -131,7 +131,13 @@ def stage_kinds() -> list[str]:
 def stage_class(kind: str) -> type[Stage[Any]]:
     if kind not in _kinds:
         for entry in metadata.entry_points(group=ENTRY_POINTS, name=kind):
-            entry.load()
+            offer = f"the entry point {kind} = {entry.value}"
+            try:
+                entry.load()
+            except (ImportError, AttributeError) as error:
+                raise FourfError(f"{offer} fails ({error}); repair or reinstall it") from None
+            if kind not in _kinds:
+                raise FourfError(f'{offer} defines no stage with kind = "{kind}"; rename either')
     if kind not in _kinds:
         raise FourfError(f"unknown kind {kind!r}; {suggestion(kind, stage_kinds())}")
     return _kinds[kind]

@@ -40,7 +40,7 @@ def cached(build: Callable[Arguments, Kernel]) -> Callable[Arguments, Kernel]:
                 return kernel
         with torch.inference_mode(False), torch.device("cpu"):  # it may serve training later
             kernel = build(*arguments, **options)
-        if isinstance(kernel, Tensor) and type(kernel) is not Tensor:  # a tracer's stand-in
+        if issubclass(type(kernel), Tensor) and type(kernel) is not Tensor:  # a tracer's stand-in
             return kernel
         with _lock:
             _kernels[key] = kernel

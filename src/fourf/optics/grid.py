@@ -87,10 +87,10 @@ class Grid:
         pixel = self.pitch * self.oversample
         return Window(self.size, self.offset, self.slip, pitch=pixel, aspect=self.aspect)
 
-    def keeps_step(self, other: "Grid", axis: int) -> bool:
-        """Whether cells of the other's pitch would do for these, all along one axis."""
+    def keeps_step(self, other: "Grid", axis: int, slack: float = 1e-6) -> bool:
+        """Whether cells of the other's pitch drift from these by under `slack` cells in all."""
         drift = abs(self.pitches[axis] / other.pitches[axis] - 1) * self.shape[axis]
-        return drift < SNAP
+        return drift < slack
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class Window:
         if self.pitch is not None:
             pitch = self.pitch / (least * max(round(self.pitch / (least * pitch)), 1))
         grid = self.sampled(pitch, self.aspect)
-        if all(grid.keeps_step(source, axis) for axis in AXES):
+        if all(grid.keeps_step(source, axis, SNAP) for axis in AXES):
             grid = replace(grid, pitch=source.pitch, aspect=source.aspect)
         return replace(grid, oversample=least)
 

@@ -25,7 +25,7 @@ from fourf.optics.grid import Grid, Pair
 from fourf.optics.pixels import resample
 from fourf.settings import LARGEST_SIDE
 
-DECIBELS = 110
+DECIBELS = 125
 """Of the interpolation's error, below the light."""
 WIDEST_BAND = 0.8
 """Of the sampling limit. Beyond it, twice the samples cost less than a longer sinc."""
@@ -129,8 +129,9 @@ def steps_onto(
     fine = sampling.within_limit((grid.shape[0] * offsets[0], grid.shape[1] * offsets[1]))
     hops = [[hop(replace(grid, offset=(y, x))) for x in across] for y in down]
     arrive: Step = hops[0][0] if offsets == [1, 1] else _Interleave(hops, fine)
-    interpolate = _interpolation(plane, target, readings)
-    if not any(each.curvature for each in readings):
+    flat = (replace(readings[0], curvature=0.0), replace(readings[1], curvature=0.0))
+    interpolate = _interpolation(plane, target, flat)  # which so outlasts a distance that trains
+    if readings == flat:
         return [arrive, interpolate]
     flatten, restore = (Mask(_wavefront(plane, target, readings, end)) for end in (False, True))
     return [arrive, flatten, interpolate, restore]

@@ -91,7 +91,9 @@ def layers_are_apart(survey: Survey) -> Iterator[Finding]:
 
 def fourier_masks_match_the_spectrum(survey: Survey) -> Iterator[Finding]:
     for passage in survey.of_kind(FourierPlane):
-        stage, focal_length = passage.stage, passage.stage.focal_length
+        stage = passage.stage
+        assert isinstance(stage, FourierPlane)
+        focal_length = stage.focal_length
         spectrum = passage.before.wavelength * focal_length / passage.before.pitch
         mask = min(stage.settings.grid.size)
         if not spectrum / 4 <= mask <= 2 * spectrum:

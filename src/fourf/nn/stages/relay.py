@@ -64,7 +64,7 @@ class Relay(Stage[RelaySettingsType]):
     def telescope(self) -> Telescope:
         settings, pupil = self.settings, None
         if settings.iris is not None or settings.lens is not None:
-            designed = self.bench and self.bench.wavelength
+            designed = None if self.bench is None else self.bench.wavelength
             pupil = functools.partial(
                 _pupil, self.focal_length, settings.iris, settings.lens, designed
             )
