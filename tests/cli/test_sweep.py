@@ -17,7 +17,7 @@ def test_a_sweep_over_seeds_is_shown_and_then_read_back_as_json(tmp_path):
 
 
 def test_a_sweep_in_which_every_trial_fails_is_an_error(tmp_path):
-    error = run("sweep", "demo", "--out", tmp_path, "--vary", "layer.pitch=1um,2um").exception
+    error = run("sweep", "demo", "--out", tmp_path, "--vary", "readout.size=1um,2um").exception
     assert isinstance(error, fourf.FourfError)
     assert "every trial failed" in str(error)
 

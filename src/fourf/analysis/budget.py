@@ -135,7 +135,7 @@ def saturating_power(network: Network, images: torch.Tensor) -> float | None:
 
 def _losses(surveyed: Survey) -> list[Loss]:
     network = surveyed.network
-    modes, watts = len(network.encoder.wavelengths), network.encoder.beam.settings.power
+    modes, watts = network.encoder.channels, network.encoder.beam.settings.power
     stations: list[tuple[str, Any, float | None]] = [("input", surveyed.source.power, None)]
     for passage in surveyed.passages:
         if not passage.nested:
@@ -150,7 +150,9 @@ def _losses(surveyed: Survey) -> list[Loss]:
 
 
 def _name(element: Any, part: Any) -> str:
-    return f"{element.name} ({part.part})" if part.part else element.name
+    panel = part is getattr(element.settings, "device", None) and element.settings.panel
+    name = f"panel {panel}" if panel else element.name
+    return f"{name} ({part.part})" if part.part else name
 
 
 def _frame_rates(network: Network, exposure: float) -> dict[str, float]:

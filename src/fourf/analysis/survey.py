@@ -67,6 +67,7 @@ def survey(network: Network, images: Tensor) -> Survey:
     source = network.encoder(
         images[: min(max(MOST_SAMPLES // samples, 1), IMAGES)], network.oversample
     )
+    source = source.with_data(source.data / network.encoder.modes[0][1].share ** 0.5)
     return Survey(
         network, source, _passages(network.stages, source, Shot(network.readout.window()), False)
     )

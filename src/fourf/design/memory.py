@@ -12,10 +12,11 @@ from fourf.nn import FreeSpace, Layer, Network, Relay, Stage
 from fourf.nn.series import Series, blaming
 from fourf.nn.stage import Shot
 from fourf.nn.stages.fourier_plane import FourierPlane
-from fourf.optics import Grid, sampling
+from fourf.optics import Grid
 from fourf.optics.fourier import PIECES
-from fourf.optics.free_space import is_near
+from fourf.optics.free_space import is_near, readings
 from fourf.optics.grid import AXES
+from fourf.optics.regridding import computed_grid
 
 # Bytes, fitted to the peak resident memory of designs in which each term is the largest.
 PROGRAM = 0.4e9
@@ -50,7 +51,7 @@ def memory_needed(
     network: Network, oversample: int = 1, training: bool = False
 ) -> dict[str, float]:
     """Bytes, by what takes them. Nothing is allocated, and the parameters need hold no values."""
-    grid = network.encoder.settings.grid.refined(oversample)
+    grid = replace(network.encoder.settings.grid.refined(oversample), oversample=oversample)
     wavelengths, frames = network.encoder.wavelengths, network.stages.frames
     needs = list(_needs(network.stages, grid, Shot(network.readout.window()), wavelengths[0]))
     planes = [math.prod(each.shape) for each in (grid, *(need.grid for need in needs))]
@@ -122,15 +123,14 @@ def _need(stage: Stage[Any], source: Grid, shot: Shot, wavelength: float) -> _Ne
     settings, end = stage.settings, source.magnified(stage.magnification)
     pattern = PER_MASK_SAMPLE * math.prod(getattr(settings, "pixels", (0,)))
     if isinstance(stage, FreeSpace):
-        spread = sampling.walk(settings.distance, source.pitch, wavelength)
-        onto = shot.destination(settings.window, source, spread, wavelength)
-        end = source if onto is None else onto.sampled(source.pitch)
+        onto = stage.destination(source, shot, wavelength)
+        end = source if onto is None else onto.lit_from(source)
         method = "near" if is_near(source, end, wavelength, settings.distance) else "far"
     elif isinstance(stage, FourierPlane):
         spread = wavelength * settings.focal_length * stage.magnification / settings.pitch
         image = source.magnified(-stage.magnification)
         onto = shot.destination(settings.window, image, spread, wavelength)
-        end, method = image if onto is None else onto.sampled(image.pitch), "fourier"
+        end, method = image if onto is None else onto.lit_from(image), "fourier"
     elif isinstance(stage, Relay) and (settings.iris or settings.lens):
         method = "far"
     elif getattr(settings, "law", None) == "thick" and hasattr(settings, "slices"):
@@ -140,11 +140,18 @@ def _need(stage: Stage[Any], source: Grid, shot: Shot, wavelength: float) -> _Ne
         return _Need(stage, replace(end, pixelated=True), kept=mask)
     else:
         return _Need(stage, end)
-    rows, columns = (padded_length(source.shape[axis] + end.shape[axis] - 1) for axis in AXES)
+    computed, hops = end, 1
+    if isinstance(stage, FreeSpace):  # onto another pitch, it is computed at the source's
+        reading = readings(source.nominal, end.nominal, wavelength, stage.length)
+        computed, hops = (
+            computed_grid(source, end, reading),
+            reading[0].offsets * reading[1].offsets,
+        )
+    rows, columns = (padded_length(source.shape[axis] + computed.shape[axis] - 1) for axis in AXES)
     passing = TO_BUILD_A_KERNEL_SAMPLE[method] * rows * columns
     if isinstance(stage, FourierPlane):
         width = settings.pitch * source.pitch / (wavelength * settings.focal_length)
         cells = max(settings.pixels) * min(math.ceil(PIECES * width), 8 * PIECES)
         passing = max(passing, TO_INTEGRATE_A_CELL * cells * max(rows, columns))
-    kept = pattern + PER_KERNEL_SAMPLE * rows * columns
+    kept = pattern + PER_KERNEL_SAMPLE * rows * columns * hops
     return _Need(stage, end, (rows, columns), kept, passing)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -129,7 +130,16 @@ class Pool:
         return pooled.view(*intensity.shape[:-2], *self.shape)
 
 
-Step = Mask | Delay | Transfer | Response | Turn | Detect | Pool
+class Regrid(Protocol):
+    """Any other linear step, which ends on planes of this shape and is not fused."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    def __call__(self, field: Tensor) -> Tensor: ...
+
+
+Step = Mask | Delay | Transfer | Response | Turn | Detect | Pool | Regrid
 
 
 def apply_reference(field: Tensor, steps: Iterable[Step]) -> Tensor:

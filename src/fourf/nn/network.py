@@ -46,7 +46,7 @@ class Network(nn.Module):
         if camera is not None and not readout.levels_itself:
             count = readout.saturating_intensity(wavelength) / camera.highest_count
         encoder.install(Bench(wavelength))
-        self.stages.install(Bench(wavelength, count))
+        self.stages.install(encoder.bench_behind(count))
 
     def forward(self, images: Tensor) -> Tensor:
         with full_precision(self.device):
@@ -60,7 +60,7 @@ class Network(nn.Module):
 
     def read(self, light: Illumination, inputs: list[tuple[Tensor, Plane]]) -> Measurement:
         """The measurement of the light that these inputs gave."""
-        sent = sum(squared_modulus(u).sum((1, 2)) * plane.grid.pitch**2 for u, plane in inputs)
+        sent = sum(squared_modulus(u).sum((1, 2)) * plane.grid.cell_area for u, plane in inputs)
         watts = torch.as_tensor(sent)[:, None].clamp(min=1e-30)
         return Measurement(self.readout(light), self.readout.collected(light) / watts)
 
@@ -181,7 +181,7 @@ class Network(nn.Module):
         window = self.readout.window()
         if window is None:
             return None
-        pitch = field.pitch * self.stages.magnification
+        pitch = window.pitch or field.pitch * self.stages.magnification
         sizes = [each.size for each in self.stages.windows(None) if each and not each.ahead] + [
             window.size
         ]
