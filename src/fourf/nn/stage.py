@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, SerializeAsAny
 from fourf.exceptions import FourfError, suggestion
 from fourf.kernels import Step, apply_steps
 from fourf.kernels.processors import full_precision
-from fourf.nn.element import Element
+from fourf.nn.element import Bench, Element
 from fourf.optics import Field, Grid, Window, sampling
 from fourf.optics.field import Plane
 from fourf.optics.grid import AXES, Pair
@@ -89,6 +89,18 @@ class Stage(Element[StageSettingsType]):
             steps, grid = self.steps(Plane.of(field), shot)
         return Field.on(apply_steps(field.data, steps), grid, field.wavelength)
 
+    def install(self, bench: Bench) -> None:
+        if not bench.coherent and not self.linear:
+            raise FourfError(
+                f"{self.label}: it responds to all modes at once, and they are simulated one by "
+                "one; take the laser's bandwidth and angular_size out, or this stage"
+            )
+        super().install(bench)
+
+    @property
+    def linear(self) -> bool:
+        return not self.electronic
+
     def window(self, following: Window | None) -> Window | None:
         """Where it needs its light, given where the next stage does. A thin stage hands that on."""
         return following
@@ -119,7 +131,13 @@ def stage_kinds() -> list[str]:
 def stage_class(kind: str) -> type[Stage[Any]]:
     if kind not in _kinds:
         for entry in metadata.entry_points(group=ENTRY_POINTS, name=kind):
-            entry.load()
+            offer = f"the entry point {kind} = {entry.value}"
+            try:
+                entry.load()
+            except (ImportError, AttributeError) as error:
+                raise FourfError(f"{offer} fails ({error}); repair or reinstall it") from None
+            if kind not in _kinds:
+                raise FourfError(f'{offer} defines no stage with kind = "{kind}"; rename either')
     if kind not in _kinds:
         raise FourfError(f"unknown kind {kind!r}; {suggestion(kind, stage_kinds())}")
     return _kinds[kind]
