@@ -13,7 +13,8 @@ from fourf.design.overrides import parse_assignments
 if TYPE_CHECKING:
     from fourf.exporting.sheet import Export
 
-NOTABLE_LOSS = 0.005
+NOTABLE_LOSS = 0.5
+"""Of the change that a tolerance allows."""
 
 
 def _option(metavar: str, text: str) -> Any:
@@ -109,16 +110,16 @@ def import_masks(
 def _show_export(done: "Export") -> None:
     typer.echo(f"{done.data}, {done.images} {done.split} images, simulated:")
     rows = [
-        (name, f"{100 * accuracy:.2f} %", show.percent(efficiency))
-        for name, accuracy, efficiency in (
-            ("the run", done.run_accuracy, done.run_efficiency),
-            ("its files", done.accuracy, done.efficiency),
+        (name, done.headline.show(figure), show.percent(efficiency))
+        for name, figure, efficiency in (
+            ("the run", done.run_figure, done.run_efficiency),
+            ("its files", done.figure, done.efficiency),
         )
     ]
-    show.table([("", "accuracy", "efficiency"), *rows])
+    show.table([("", done.headline.label, "efficiency"), *rows])
     files = [*done.files, *([f"{done.inputs} inputs"] if done.inputs else [])]
     typer.echo(f"Wrote {', '.join(files)}. Start with {done.build_sheet}")
-    if done.run_accuracy - done.accuracy > NOTABLE_LOSS:
+    if done.headline.cost(done.run_figure, done.figure) > NOTABLE_LOSS * done.headline.point:
         floor = f" --set task.efficiency_floor={done.efficiency:.2g}"
         is_dimmer = done.efficiency < done.run_efficiency / 2  # the old floor is out of reach
         typer.echo(
@@ -128,8 +129,5 @@ def _show_export(done: "Export") -> None:
 
 
 def _show_import(figures: dict[str, Any]) -> None:
-    typer.echo(
-        f"validation split: accuracy {100 * figures['validation_accuracy']:.2f} %, "
-        f"efficiency {show.percent(figures['validation_efficiency'])} (simulated)"
-    )
+    typer.echo(f"validation split: {show.figures(figures, 'validation_')}")
     typer.echo(f"The run is in {figures['run']}")

@@ -15,7 +15,7 @@ from fourf.analysis.survey import Survey
 from fourf.exporting.masks import Mask
 from fourf.exporting.stations import Station, stations
 from fourf.kernels import Response, apply_steps
-from fourf.nn import CameraReadout, Detectors, Encoder, Nonlinearity
+from fourf.nn import CameraReadout, Detectors, Encoder, ImageReadout, Nonlinearity
 from fourf.nn.patterns import show
 from fourf.nn.readouts.detectors import detector_centres
 from fourf.nn.stage import ALONE
@@ -93,6 +93,8 @@ def _contents(plane: Station, survey: Survey) -> dict[str, Any]:
         found["signs"] = np.where(np.arange(settings.count) < settings.classes, 1, -1)
     elif isinstance(element, CameraReadout):
         found |= {"pools": settings.pools, **element.linear.state_dict()}
+    elif isinstance(element, ImageReadout):
+        found |= {"pixels": settings.pixels, "pitch": settings.grid.pitch, "white": element.white}
     return found
 
 

@@ -6,11 +6,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from fourf.analysis.budget import budget_of
 from fourf.analysis.check import examine
-from fourf.analysis.evaluation import SPLITS, checked_oversample, data_for, level_images, score
+from fourf.analysis.evaluation import (
+    SPLITS,
+    checked_oversample,
+    data_for,
+    level_batch,
+    on_another_bench,
+    score,
+)
 from fourf.analysis.survey import Subject
-from fourf.design.files import read_design
 from fourf.exceptions import FourfError, suggestion
 from fourf.exporting.fabrication import extra
 from fourf.exporting.folder import refuse_unless_free, staged
@@ -52,10 +60,14 @@ def export(
         extra(LIBRARIES[kind.name])
     if split not in SPLITS:
         raise FourfError(f"no split is called {split!r}; {suggestion(split, SPLITS)}")
-    dataset, design = data_for(run, data), read_design(run.design, overrides)
-    scored, lit, task = getattr(dataset, split), level_images(dataset), task_for(design.task)
+    dataset, design = data_for(run, data), on_another_bench(run, overrides)
+    scored, task = getattr(dataset, split), task_for(design.task)
+    lit, wanted = level_batch(dataset)
     trained = run.network_on(design, lit) if overrides else run.network()
     job = Job.of(design, trained, kind, choices)
+    with torch.no_grad():  # a device that loses light dims a picture, and does not spoil it
+        for each in (job.network, trained) if overrides else (job.network,):
+            task.level(each, lit, wanted, expose=False)
     with staged(folder, MANIFEST, may_repeat=True) as staging:
         manifest = job.write_masks(staging, lit, dataset.classes)
         inputs = job.write_inputs(staging, scored, dataset.classes)
@@ -66,15 +78,16 @@ def export(
         with playing(sources, choices):
             figures = score(network, task, scored, images)
         before = score(trained, task, scored, images)
+        name = task.headline.name
+        headlines: dict[str, Any] = {name: figures[name], f"run_{name}": before[name]}
         result = Export(
+            **headlines,
             folder=str(folder),
             format=kind.name,
             files=list(dict.fromkeys(manifest.masks.values())),
             inputs=inputs,
             build_sheet=str(folder / SHEET),
-            accuracy=figures["accuracy"],
             efficiency=figures["efficiency"],
-            run_accuracy=before["accuracy"],
             run_efficiency=before["efficiency"],
             images=min(len(scored), images or len(scored)),
             data=dataset.name,

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from fourf.analysis.check import examine
-from fourf.analysis.evaluation import data_for, level_images, score
+from fourf.analysis.evaluation import data_for, level_batch, level_images, score
 from fourf.data import Dataset, load_data
 from fourf.design.files import DesignSource, fingerprint, is_preset, read_design
 from fourf.design.schema import Design
@@ -24,7 +24,7 @@ from fourf.exporting.values import radians_in
 from fourf.nn import Network
 from fourf.runs import Run, open_run, writing
 from fourf.runs.format import RECORD, WEIGHTS, Entry, Progress, Record
-from fourf.tasks import task_for
+from fourf.tasks import adapted, task_for
 
 AnyPath = str | os.PathLike[str]
 
@@ -52,7 +52,7 @@ def import_masks(
             raise FourfError(f"{source} is imported as it is; use --set on the run that this makes")
         exported = Path(str(source))
         design, network, _ = read_export(exported, read_manifest(exported))
-        dataset = load_data(data or design.data)
+        dataset = load_data(data or design.data, design.input.pixels, design.wanted)
         if len(dataset.classes) != design.readout.classes:
             counts = f"{len(dataset.classes)} classes, but {source} has {design.readout.classes}"
             raise FourfError(f"{dataset.name} has {counts}")
@@ -90,8 +90,8 @@ def _with_masks(
         before = base.network_on(design, level_images(dataset))
     else:
         design = read_design(base, overrides)
-        dataset = load_data(data or design.data)
-        design = read_design(design, {"readout.classes": len(dataset.classes)})
+        dataset = load_data(data or design.data, design.input.pixels, design.wanted)
+        design = adapted(design, dataset)
         before = blank(design)
     design, network = as_built(design, before, {})
     sources = matched(paths, masks_of(network), all_needed=not isinstance(base, Run))
@@ -99,6 +99,10 @@ def _with_masks(
         new.assign(read_mask(sources[new], new, unit=unit) if new in sources else old.values())
     if not isinstance(base, Run):
         network.set_levels(level_images(dataset))
+    with torch.no_grad():
+        task_for(design.task).level(
+            network, *level_batch(dataset), expose=not isinstance(base, Run)
+        )
     if weights is not None:
         load_weights(network, masks_of(network), Path(weights))
     elif not isinstance(base, Run) and list(network.readout.parameters()):

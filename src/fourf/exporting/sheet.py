@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import resources
 from typing import Any
 
@@ -26,6 +26,7 @@ from fourf.nn.folding import fold, placed_settings, shared_panels
 from fourf.nn.patterns import PixelSettings
 from fourf.nn.readouts.detectors import detector_centres
 from fourf.settings import Settings
+from fourf.tasks.headline import OF_SOME_TASKS, Headlined
 
 UNITS = {"m": units.length, "W": units.power, "Hz": units.frequency, "s": units.duration}
 ELSEWHERE = {"kind", "part", "device", "camera", "lens", "stages", "trainable", "gradient"}
@@ -35,23 +36,28 @@ MARKUP = re.compile(r"[\\`*_\[\]<>&|#~]")
 
 
 @dataclass(frozen=True)
-class Export:
-    """`accuracy` and `efficiency` are simulated from the files, and `run_…` from the run."""
+class Export(Headlined):
+    """The headline and `efficiency` are simulated from the files, and `run_…` from the run."""
 
+    run_accuracy: Any = field(default=None, kw_only=True, metadata=OF_SOME_TASKS)
+    run_nrmse: Any = field(default=None, kw_only=True, metadata=OF_SOME_TASKS)
+    run_psnr: Any = field(default=None, kw_only=True, metadata=OF_SOME_TASKS)
     folder: str
     format: str
     files: list[str]
     """The masks' files, in the order of the light."""
     inputs: int
     build_sheet: str
-    accuracy: float
     efficiency: float
-    run_accuracy: float
     run_efficiency: float
     images: int
     data: str
     split: str
     oversample: int
+
+    @property
+    def run_figure(self) -> float:
+        return getattr(self, f"run_{self.headline.name}")
 
 
 def build_sheet(

@@ -92,12 +92,16 @@ class Job:
         """Write the first images of the split, if the input gets files, and say how many."""
         if self.network.encoder not in self.planes:
             return 0
-        count, rows = min(self.options.inputs, len(split)), []
+        count, kind = min(self.options.inputs, len(split)), self.design.task.kind
+        rows: list[Sequence[Any]] = []
         for name, place, content in self._inputs(split, count):
             staging.write(name, content)
-            label = int(split.labels[place])
-            rows.append((name, label, classes[label]))
-        staging.write(INPUT_LIST, csv_bytes(("file", "label", "class"), rows))
+            target = [] if kind == "image" else split.labels[place].tolist()
+            rows.append(
+                (name, target, classes[target]) if isinstance(target, int) else (name, *target)
+            )
+        headers = {"classes": ("label", "class"), "values": classes, "image": ()}[kind]
+        staging.write(INPUT_LIST, csv_bytes(("file", *headers), rows))
         return count
 
     def _inputs(self, split: Split, count: int) -> Iterator[tuple[str, int, bytes]]:
