@@ -6,9 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
+from typer.testing import CliRunner
 
 import fourf
+from fourf.cli.commands import app
 from fourf.design.files import design_text
 from fourf.nn import stage
 
@@ -26,6 +30,29 @@ def install(folder, entries):
     (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: my-optics\nVersion: 1.0\n")
     (metadata / "entry_points.txt").write_text(f"[fourf.stages]\n{entries}\n")
     shutil.copy(EXAMPLES / "custom_stage.py", folder)
+
+
+def test_the_third_bench_goes_through_the_commands(tmp_path, monkeypatch):
+    def run(*words):
+        done = CliRunner().invoke(app, [*map(str, words), "--json"], catch_exceptions=False)
+        assert done.exit_code == 0
+        return json.loads(done.stdout)
+
+    monkeypatch.chdir(tmp_path)
+    assert run("check", EXAMPLES / "third-bench.toml")["findings"] == []
+    run("train", EXAMPLES / "third-bench.toml", "--out", "run", "--steps", 150)
+    psnr = run("eval", "run")["psnr"]
+    assert run("eval", "run", "--oversample", 3)["psnr"] == pytest.approx(psnr, abs=0.5)
+    assert len(run("tolerance", "run", "--only", "layer.shift", "--images", 20)["errors"]) == 2
+    for kind in ("slm", "npz"):
+        files = run("export", "run", "--format", kind, "--out", kind)
+        assert files["psnr"] == pytest.approx(psnr, abs=0.01)
+    sizes = [Image.open(f"slm/layer-{n}.png").size for n in (1, 2)]
+    assert sizes == [(1920, 1080), (1920, 1152)]
+    with np.load("npz/bench.npz") as bench:
+        assert [bench[f"layer_{n}_pitch"] for n in (1, 2)] == pytest.approx([8e-6, 9.2e-6])
+    (reported,) = run("report", "run", "--out", "page.html")["runs"]
+    assert psnr > max(each["psnr"]["value"] for each in reported["controls"]) + 4
 
 
 def test_layers_train_inside_a_model_of_the_users():
