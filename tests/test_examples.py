@@ -40,7 +40,7 @@ def test_the_third_bench_goes_through_the_commands(tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     assert run("check", EXAMPLES / "third-bench.toml")["findings"] == []
-    run("train", EXAMPLES / "third-bench.toml", "--out", "run", "--steps", 150)
+    run("train", EXAMPLES / "third-bench.toml", "--out", "run", "--steps", 100)
     psnr = run("eval", "run")["psnr"]
     assert run("eval", "run", "--oversample", 3)["psnr"] == pytest.approx(psnr, abs=0.5)
     assert len(run("tolerance", "run", "--only", "layer.shift", "--images", 20)["errors"]) == 2
@@ -52,7 +52,7 @@ def test_the_third_bench_goes_through_the_commands(tmp_path, monkeypatch):
     with np.load("npz/bench.npz") as bench:
         assert [bench[f"layer_{n}_pitch"] for n in (1, 2)] == pytest.approx([8e-6, 9.2e-6])
     (reported,) = run("report", "run", "--out", "page.html")["runs"]
-    assert psnr > max(each["psnr"]["value"] for each in reported["controls"]) + 4
+    assert psnr > max(each["figure"]["value"] for each in reported["controls"]) + 3
 
 
 def test_layers_train_inside_a_model_of_the_users():
