@@ -51,6 +51,8 @@ class Dimension:
         return f"{rounded / 1000.0**power:.{max(digits, 3)}g} {_PREFIXES[power]}{self.unit}"
 
     def _number(self, value: Any) -> float:
+        if type(value) is float:
+            return value
         if hasattr(value, "units"):  # a quantity from any pint registry
             return self._parse(f"{value:~C}")
         if isinstance(value, bool) or not isinstance(value, SupportsFloat):

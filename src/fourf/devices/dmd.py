@@ -46,8 +46,10 @@ class Dmd(Modulator):
         return binary(pattern) * (on - off) + off
 
 
-def binary(amplitude: Tensor, threshold: float = 0.5) -> Tensor:
+def binary(amplitude: Tensor, threshold: float = 0.5, in_place: bool = False) -> Tensor:
     """One above the threshold and zero elsewhere, with the gradient passed straight through."""
     if is_differentiated(amplitude):
         return straight_through(amplitude, (amplitude > threshold).to(amplitude))
-    return torch.gt(amplitude, threshold, out=torch.empty_like(amplitude))  # in one pass
+    return torch.gt(
+        amplitude, threshold, out=amplitude if in_place else torch.empty_like(amplitude)
+    )

@@ -89,6 +89,10 @@ class Encoder(Element[InputSettings]):
         self.register_buffer("_precision", torch.zeros(()), persistent=False)
 
     @property
+    def device(self) -> torch.device:
+        return self._precision.device
+
+    @property
     def channels(self) -> int:
         """How many pictures are shown for an image, each in a colour of its own."""
         return len(self.settings.wavelengths) or 1
@@ -109,10 +113,9 @@ class Encoder(Element[InputSettings]):
     def plane(self, oversample: int = 1, mode: int = 0) -> Plane:
         grid = self.settings.grid.refined(oversample)
         grid = replace(grid, slip=errors.slip(self.errors), oversample=oversample)
-        if self._precision.dtype not in (torch.float32, torch.float64):
-            raise FourfError(f"light cannot be simulated in {self._precision.dtype}; use .float()")
-        dtype = torch.promote_types(self._precision.dtype, torch.complex64)
-        return Plane(grid, self.wavelengths[mode], dtype, self._precision.device)
+        if (real := self._precision.dtype) not in (torch.float32, torch.float64):
+            raise FourfError(f"light cannot be simulated in {real}; use .float()")
+        return Plane(grid, self.wavelengths[mode], real.to_complex(), self.device)
 
     def forward(self, images: Tensor, oversample: int = 1, mode: int = 0) -> Field:
         plane = self.plane(oversample, mode)
@@ -131,7 +134,9 @@ class Encoder(Element[InputSettings]):
             # A pixel has two states, so the device need only be asked about those.
             states = sent(torch.arange(2), picture)[:, None, None].expand(2, *settings.pixels)
             dark, lit = self._shown(states, plane) * beam
-            bits = self._placed(binary(picture, settings.threshold), settings.grid, grid)
+            is_ours = images.shape[-2:] != settings.pixels and settings.colour != "tiles"
+            bits = binary(picture, settings.threshold, in_place=is_ours)
+            bits = self._placed(bits, settings.grid, grid)
             fresh = is_differentiated(bits) or is_differentiated(lit) or lit.is_complex()
             return torch.addcmul(dark, bits, lit - dark, out=None if fresh else bits)
         return self._shown(picture, plane) * beam

@@ -111,7 +111,7 @@ class Network(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return self.encoder.plane().device
+        return self.encoder.device
 
     @property
     def all_optical(self) -> bool:

@@ -1,6 +1,7 @@
 """From a batch of images to the pictures that the input modulator shows."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,6 +14,7 @@ from fourf.optics.pixels import overlaps
 
 LUMA = (0.299, 0.587, 0.114)
 """ITU-R 601."""
+BAND, BANDED_ZOOM = 16, 6
 
 
 def with_channels(images: Tensor) -> Tensor:
@@ -58,10 +60,31 @@ def fitted(pictures: Tensor, pixels: tuple[int, int], smooth: bool) -> Tensor:
         return pictures
     zoom = min(pixels[0] / height, pixels[1] / width)
     down, across = (
-        sent(_weights(have, max(1, round(have * zoom)), room, smooth), pictures)
+        (have, max(1, round(have * zoom)), room, smooth)
         for have, room in zip((height, width), pixels, strict=True)
     )
-    return down @ (pictures @ across.T)
+    rows = pictures @ sent(_weights(*across), pictures).T
+    if zoom < BANDED_ZOOM:
+        return sent(_weights(*down), pictures) @ rows
+    # Each band of the result needs only a few rows, so most of the matrix can be left out.
+    needed, blocks = _needed_rows(*down).to(rows.device, non_blocking=True), _blocks(*down)
+    return (sent(blocks, rows) @ rows[..., needed, :]).flatten(-3, -2)[..., : pixels[0], :]
+
+
+def _bands(*axis: Any) -> Tensor:
+    weights = _weights(*axis)
+    return functional.pad(weights, (0, 0, 0, -len(weights) % BAND)).unflatten(0, (-1, BAND))
+
+
+@cached
+def _needed_rows(*axis: Any) -> Tensor:
+    used = _bands(*axis).any(1)
+    return used.int().argsort(dim=1, descending=True, stable=True)[:, : used.sum(1).max()]
+
+
+@cached
+def _blocks(*axis: Any) -> Tensor:
+    return _bands(*axis).take_along_dim(_needed_rows(*axis)[:, None], 2)
 
 
 @cached

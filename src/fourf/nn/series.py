@@ -4,6 +4,7 @@ import contextlib
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -15,6 +16,11 @@ from fourf.nn.element import Bench
 from fourf.nn.stage import ALONE, Shot, Stage, StageSettings, stage_class, unrolled
 from fourf.optics import Field, Window
 from fourf.optics.field import Plane
+
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+_OWN_HOOKS, _GLOBAL_HOOKS = (
+    attrgetter(*(who + kind for kind in _HOOKS)) for who in ("", "_global")
+)
 
 
 class Series(nn.ModuleList):
@@ -75,8 +81,10 @@ class Series(nn.ModuleList):
         steps: list[Step] = []
         for stage, onto in zip(self, self.windows(shot.onto)[1:], strict=True):
             if isinstance(stage, Stage) and _fuses(stage):
-                with blaming(stage):
-                    more, grid = stage.steps(plane, replace(shot, onto=onto))
+                try:
+                    more, grid = stage.steps(plane, Shot(onto, shot.frame))
+                except FourfError as error:
+                    raise _blamed(stage, error) from None
                 steps, plane = steps + more, plane.on(grid)
             else:
                 field = Field.on(apply_steps(data, steps), plane.grid, plane.wavelength)
@@ -108,16 +116,15 @@ def blaming(element: Any) -> Iterator[None]:
     try:
         yield
     except FourfError as error:
-        if str(error).startswith("stage "):
-            raise
-        raise FourfError(f"{element.label}: {error}") from None
+        raise _blamed(element, error) from None
+
+
+def _blamed(element: Any, error: FourfError) -> FourfError:
+    return error if str(error).startswith("stage ") else FourfError(f"{element.label}: {error}")
 
 
 def is_hooked(module: nn.Module) -> bool:
-    kinds = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
-    return any(
-        getattr(module, kind) or getattr(nn.modules.module, f"_global{kind}") for kind in kinds
-    )
+    return any(_OWN_HOOKS(module)) or any(_GLOBAL_HOOKS(nn.modules.module))
 
 
 def _fuses(stage: Stage[Any]) -> bool:

@@ -40,7 +40,7 @@ def cached(build: Callable[Arguments, Kernel]) -> Callable[Arguments, Kernel]:
                 return kernel
         with torch.inference_mode(False), torch.device("cpu"):  # it may serve training later
             kernel = build(*arguments, **options)
-        if issubclass(type(kernel), Tensor) and type(kernel) is not Tensor:  # a tracer's stand-in
+        if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):  # it has no values
             return kernel
         with _lock:
             _kernels[key] = kernel

@@ -3,7 +3,7 @@
 import math
 import numbers
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -23,6 +23,8 @@ GAP_STEP = 10
 """The same for an error in the distance, in samples that the steepest light walks over it."""
 NEGLIGIBLE_TURNS = 1e-3
 """Of phase, for the steepest wave in the corner of the band."""
+SMALL = 256**2
+"""Samples. Up to here, laying out a hop takes about as long as the hop, and so is done once."""
 
 
 def propagate(
@@ -77,6 +79,37 @@ def free_space_steps(
 
     With `quick`, for errors that change at every step, small ones get no kernel of their own.
     """
+    source = plane.grid
+    is_steady = gap is None and source.slip is None and (onto is None or onto.slip is None)
+    if is_steady and not isinstance(onto, Grid) and math.prod(source.shape) <= SMALL:
+        known = _steady_hop(plane, source.oversample, distance, onto)
+        return list(known.steps), known.grid
+    return _hop(plane, distance, onto, gap, quick)
+
+
+class _Hop(NamedTuple):
+    steps: list[Step]
+    grid: Grid
+    nbytes: int
+
+
+@cached
+def _steady_hop(
+    plane: Plane, _oversample: int, distance: float | Tensor, onto: Window | None
+) -> _Hop:
+    steps, grid = _hop(plane, distance, onto, None, False)
+    return _Hop(
+        steps, grid, sum(step.values.nbytes for step in steps if isinstance(step, Transfer))
+    )
+
+
+def _hop(
+    plane: Plane,
+    distance: float | Tensor,
+    onto: Window | Grid | None,
+    gap: Tensor | None,
+    quick: bool,
+) -> tuple[list[Step], Grid]:
     source = plane.grid
     target = onto.lit_from(source) if isinstance(onto, Window) else onto or source
     aim, slip = aimed(source, target, quick)

@@ -39,7 +39,7 @@ class Grid:
 
     @property
     def size(self) -> Pair:
-        return self.shape[0] * self.pitch, self.shape[1] * self.pitches[1]
+        return self.shape[0] * self.pitch, self.shape[1] * (self.pitch * self.aspect)
 
     @property
     def pitches(self) -> Pair:
@@ -77,6 +77,11 @@ class Grid:
         image = self.window().magnified(factor)
         return replace(self, pitch=self.pitch * abs(factor), offset=image.offset, slip=image.slip)
 
+    def filled(self) -> "Grid":
+        """The same cells behind a modulator."""
+        rest = self.slip, self.aspect, self.oversample
+        return Grid(self.shape, self.pitch, self.offset, True, *rest)
+
     def seen_from(self, slip: Tensor | None) -> "Grid":
         """The grid in the coordinates of a part that has slipped off the axis."""
         if slip is None:
@@ -112,6 +117,12 @@ class Window:
         slip = None if self.slip is None else self.slip * factor
         pitch = self.pitch and self.pitch * abs(factor)
         return Window(size, offset, slip, self.ahead * factor**2, pitch, self.aspect)
+
+    def beyond(self, distance: float) -> "Window":
+        """As it is seen from that much further back."""
+        return Window(
+            self.size, self.offset, self.slip, self.ahead + distance, self.pitch, self.aspect
+        )
 
     def sampled(self, pitch: float, aspect: float = 1.0) -> Grid:
         """The smallest grid of this pitch that covers the window."""

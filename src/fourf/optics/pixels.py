@@ -27,6 +27,12 @@ def resample(values: Tensor, source: Grid, target: Grid) -> Tensor:
 
 def coincide(source: Grid, target: Grid) -> bool:
     """Whether the two have the same cells, so that `resample` changes nothing."""
+    if (
+        source.slip is None
+        and target.slip is None
+        and (source.size, source.offset) == (target.size, target.offset)
+    ):
+        return source.shape == target.shape
     return source.shape == target.shape and all(_aligned(source, target, axis) for axis in AXES)
 
 

@@ -88,7 +88,7 @@ def train(
             network = run.restored()
             refuse_if_too_large(network, training=True)
             trainer = Trainer(network, run.design, team)
-            trainer.restore_optimiser(run.tensors)
+            trainer.optimiser.restore(run.tensors)
             watcher = watcher if team.leads else Observer()
             take_steps(trainer, dataset or own_data(run, data), folder, run.progress, watcher)
             run = team.from_leader(lambda: open_run(folder))

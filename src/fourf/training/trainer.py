@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -13,9 +12,9 @@ from fourf.design.recipe import drawn_errors, error_ranges, parameter_groups
 from fourf.design.schema import Design
 from fourf.exceptions import FourfError
 from fourf.nn import Network
-from fourf.runs.reading import OPTIMISER
 from fourf.tasks import BaseTask, task_for
 from fourf.training import draws
+from fourf.training.optimiser import Adam
 from fourf.training.pieces import images_at_once
 from fourf.training.team import Team
 
@@ -47,9 +46,7 @@ class Trainer:
         self.network = network.to(team.device).train()
         self.recipe, self.task = design.training, task_for(design.task)
         self.ranges = error_ranges(network, self.recipe)
-        groups = parameter_groups(network, self.recipe)
-        self.rates = [group["lr"] for group in groups]
-        self.optimiser = torch.optim.Adam(groups, fused=True)
+        self.optimiser = Adam(parameter_groups(network, self.recipe))
         self._objective: Any = _Objective(network, self.task, team)
         if team.size > 1:
             self._objective = DistributedDataParallel(self._objective, forward_sync_buffers=False)
@@ -64,41 +61,36 @@ class Trainer:
         self._at_once = self._at_once or team.from_leader(
             lambda: images_at_once(self.network, images[0])
         )
-        for group, rate in zip(self.optimiser.param_groups, self.rates, strict=True):
-            group["lr"] = rate * self._schedule(step)
         draws.seed_noise(self.recipe.seed, step, team)
-        self.optimiser.zero_grad()
+        self.optimiser.forget_gradients()
         pieces = min(-(-count // self._at_once), count // team.size)
-        losses: list[Tensor] = []
         with self.network.perturbed(drawn_errors(self.recipe.seed, step, self.ranges)):
-            for piece in zip(images.tensor_split(pieces), labels.tensor_split(pieces), strict=True):
-                waits = team.size > 1 and len(losses) < pieces - 1
-                with self._objective.no_sync() if waits else contextlib.nullcontext():
-                    own = (whole.tensor_split(team.size)[team.rank] for whole in piece)
-                    share = self._objective(*own) * (len(piece[0]) / count)
-                    share.backward()
-                losses.append(share.detach())
-        loss = sum(losses[1:], losses[0])
-        # This is how GradScaler tells a fused optimiser to skip a step.
-        vars(self.optimiser)["found_inf"] = (~loss.isfinite()).float()
-        self.optimiser.step()
+            if pieces == 1:
+                loss = self._backward(images, labels)
+            else:
+                loss = self._backward_in_pieces(images, labels, pieces)
+        self.optimiser.step(self._schedule(step), skip=(loss * 0).isnan().float())
         return loss
+
+    def _backward(self, images: Tensor, labels: Tensor, weight: float = 1) -> Tensor:
+        if (team := self.team).size > 1:
+            images, labels = (each.tensor_split(team.size)[team.rank] for each in (images, labels))
+        loss = self._objective(images, labels)
+        loss = loss if weight == 1 else loss * weight
+        loss.backward()
+        return loss.detach()
+
+    def _backward_in_pieces(self, images: Tensor, labels: Tensor, pieces: int) -> Tensor:
+        losses: list[Tensor] = []
+        for piece in zip(images.tensor_split(pieces), labels.tensor_split(pieces), strict=True):
+            waits = self.team.size > 1 and len(losses) < pieces - 1
+            with self._objective.no_sync() if waits else contextlib.nullcontext():
+                losses.append(self._backward(piece[0], piece[1], len(piece[0]) / len(images)))
+        return torch.stack(losses).sum()
 
     def state(self) -> dict[str, Tensor]:
         """The weights and the optimiser's moments, by name."""
-        moments = self.optimiser.state_dict()["state"]
-        flat = {
-            f"{OPTIMISER}{n}.{key}": value for n in moments for key, value in moments[n].items()
-        }
-        return {**self.network.state_dict(), **flat}
-
-    def restore_optimiser(self, tensors: Mapping[str, Tensor]) -> None:
-        moments: dict[int, dict[str, Tensor]] = {}
-        for name, value in tensors.items():
-            if name.startswith(OPTIMISER):
-                number, key = name.removeprefix(OPTIMISER).split(".")
-                moments.setdefault(int(number), {})[key] = value
-        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": moments})
+        return {**self.network.state_dict(), **self.optimiser.state()}
 
     def refuse_broken_weights(self) -> None:
         for name, weights in self.network.named_parameters():

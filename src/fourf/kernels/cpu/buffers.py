@@ -1,5 +1,6 @@
 """Scratch memory that is used again, because fresh pages cost more than the arithmetic on them."""
 
+import ctypes
 import math
 import os
 import threading
@@ -27,7 +28,9 @@ def aligned(*shape: int) -> np.ndarray:
     """Float32 that starts on a cache line. NumPy, unlike PyTorch, asks Linux for huge pages."""
     size = math.prod(shape)
     room = np.zeros(size + 16, np.float32)
-    return room[-room.ctypes.data % 64 // 4 :][:size].reshape(shape)
+    return room[-ctypes.addressof(ctypes.c_char.from_buffer(room)) % 64 // 4 :][:size].reshape(
+        shape
+    )
 
 
 class Lease:

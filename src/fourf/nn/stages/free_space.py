@@ -46,7 +46,7 @@ class FreeSpace(Stage[FreeSpaceSettings]):
 
     def window(self, following: Window | None) -> Window | None:
         following = following or (self.settings.window and Window(self.settings.window))
-        return following and replace(following, ahead=following.ahead + self.length)
+        return following and following.beyond(self.length)
 
     @property
     def length(self) -> float:

@@ -27,20 +27,21 @@ class Layer(FreePattern, Stage[LayerSettings]):
     Settings = LayerSettings
 
     def steps(self, plane: Plane, shot: Shot) -> tuple[list[Step], Grid]:
-        phase = self.pattern()[1] if self._is_plain(plane) else None
+        phase = self._plain_phase(plane)
         step = Mask(self.transmission(plane)) if phase is None else Delay(phase)
-        return [step], replace(plane.grid, pixelated=True)
+        return [step], plane.grid.filled()
 
-    def _is_plain(self, plane: Plane) -> bool:
-        """Whether each sample meets just the phase of one ideal pixel."""
+    def _plain_phase(self, plane: Plane) -> Tensor | None:
+        """The pattern, if each sample meets just the phase of one ideal pixel."""
         settings = self.settings
-        return (
-            (settings.modulation, settings.device) == ("phase", None)
-            and self.errors.keys() <= set(errors.SHIFTS)
+        is_plain = (
+            (settings.modulation, settings.device, self.instead) == ("phase", None, None)
+            and self.errors.keys() <= {*errors.SHIFTS}
             and self.depth(plane.wavelength) == 1
-            and self.get_parameter("phase").dtype == plane.dtype.to_real()
             and coincide(self._cells, plane.grid)
         )
+        phase = self.pattern()[1] if is_plain else None
+        return phase if phase is not None and phase.dtype == plane.dtype.to_real() else None
 
     @property
     def _cells(self) -> Grid:
