@@ -37,8 +37,8 @@ def apply_steps(field: Tensor, steps: Sequence[Step]) -> Tensor:
 
     match remaining:
         case [*before, Response(law) as last, Detect() as detect, Pool(grain=None) as pool] if (
-            table := tables.tabulate(law)
-        ) and table.rises:
+            tables.rises(law)
+        ):
             # The brightest sample stays the brightest, so only the winners need the law.
             return last.passed(apply_steps(field, [*before, detect, pool]))
     while remaining:

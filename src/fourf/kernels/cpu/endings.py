@@ -4,7 +4,6 @@ import numpy as np
 import torch
 
 from fourf.kernels.cpu import layout, pooling
-from fourf.kernels.cpu.buffers import aligned
 from fourf.kernels.cpu.operations import Shape, as_array
 from fourf.kernels.steps import Pool
 
@@ -57,7 +56,7 @@ class Brightest(Ending):
 
     def forward(self, planes: np.ndarray, output: np.ndarray, part: slice) -> None:
         noise = (self.normals[part.start * self.stride :], self.stride, *self.variances)
-        best = aligned(len(planes), self.shape[0], planes.shape[1], planes.shape[3])
+        best = np.empty((len(planes), self.shape[0], planes.shape[1], planes.shape[3]), np.float32)
         pooling.down_the_columns(planes, best, self.width, noise)
         pooling.along_the_rows(
             planes, best, self.width, output[part], self.places[part], self.winners[part]

@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from fourf.kernels.cpu.buffers import Lease, aligned
 from fourf.kernels.cpu.lanes import LANES
 from fourf.kernels.cpu.plans import plan
 from fourf.kernels.cpu.tables import Table
-from fourf.kernels.cpu.threads import share_out
+from fourf.kernels.cpu.threads import SHARED_BYTES, share_out
 
 Shape = tuple[int, int]
 
@@ -135,7 +136,10 @@ class Convolve(Operation):
         self.work = (max(bands * LANES, width), 2 * LANES)
         self.bands = (bands, -(-max(source[1], target[1]) // LANES) * LANES, 2 * LANES)
         self.transfer = aligned(bands, width, 2 * LANES)
-        layout.pack_spectrum(as_array(values), *self.orders, self.transfer)
+        spectrum = as_array(values)
+        self._by_bands(
+            lambda rows, part: layout.pack_spectrum(spectrum, *rows, self.transfer[part])
+        )
 
     def forward(self, sources: np.ndarray, targets: np.ndarray, scratch: Scratch) -> None:
         self._convolve(sources, targets, (self.source[1], self.target[1]), 1.0, scratch)
@@ -158,8 +162,25 @@ class Convolve(Operation):
 
     def gradient(self, total: np.ndarray) -> Tensor:
         spectrum = torch.empty(self.padded, dtype=torch.complex64, device="cpu")
-        layout.unpack_spectrum(total, *self.orders, spectrum.numpy())
+        self._by_bands(
+            lambda rows, part: layout.unpack_spectrum(total[part], *rows, spectrum.numpy())
+        )
         return spectrum
+
+    def _by_bands(self, move: Callable[[Any, slice], None]) -> None:
+        """Threads share a large spectrum. `move` gets the orders of some bands, and their place."""
+        rows, columns = self.orders
+
+        def share(span: range) -> None:
+            move(
+                (rows[span.start * LANES : span.stop * LANES], columns),
+                slice(span.start, span.stop),
+            )
+
+        if self.transfer.nbytes < SHARED_BYTES:
+            share(range(len(self.transfer)))
+        else:
+            share_out(share, len(self.transfer))
 
     def _convolve(
         self, sources: np.ndarray, targets: np.ndarray, widths: Shape, sign: float, scratch: Scratch

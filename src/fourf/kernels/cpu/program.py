@@ -12,12 +12,10 @@ from fourf.kernels.cpu import layout
 from fourf.kernels.cpu.buffers import Lease
 from fourf.kernels.cpu.endings import Ending
 from fourf.kernels.cpu.operations import Operation, Scratch, as_array
-from fourf.kernels.cpu.threads import share_out
+from fourf.kernels.cpu.threads import SHARED_BYTES, share_out
 
-CHUNK_BYTES = 384 * 2**10
-"""Small planes go through the chain together, as many as leave room in the second cache."""
-SHARED_BYTES = 2**20
-"""A smaller plane is done before another thread could wake."""
+CHUNK_BYTES = 1100 * 2**10
+"""Planes go through the chain together up to this size, which spares calls and stays in cache."""
 
 TAPE_BYTES = 2**31
 """Fields that the backward pass needs are kept up to this size, and beyond it computed again."""

@@ -20,15 +20,12 @@ class Table:
 
     values: np.ndarray
     slopes: np.ndarray
-    rises: bool
-    """Whether more light in always gives more light out."""
 
 
 def tabulate(law: Callable[[Tensor], Tensor]) -> Table | None:
     """The law's table, or None if no table follows it closely or its own parameters train."""
-    nodes, fit, misfit = _nodes()
     with torch.inference_mode(False), torch.enable_grad():
-        fraction = torch.tensor((np.arange(LANES) + 0.5 + nodes[:, None]) / LANES)
+        fraction = torch.tensor(_fractions())
         if law(fraction[:1, :1]).requires_grad:
             return None
         fraction.requires_grad_()
@@ -37,12 +34,30 @@ def tabulate(law: Callable[[Tensor], Tensor]) -> Table | None:
         slopes = [torch.autograd.grad(part.sum(), fraction, retain_graph=True)[0] for part in parts]
     tables = []
     for curve in (values.detach().numpy(), torch.complex(*slopes).numpy()):
-        if not np.abs(misfit @ curve).max() <= TOLERANCE * np.abs(curve).max():
+        if not _is_smooth(curve):
             return None
-        terms = fit @ curve
+        terms = _nodes()[1] @ curve
         tables.append(np.hstack([terms.real, terms.imag]).astype(np.float32))
-    passed = (fraction / (1 - fraction) * values.abs().square()).detach().T.flatten()
-    return Table(tables[0], tables[1], bool((passed.diff() > 0).all()))
+    return Table(*tables)
+
+
+@torch.no_grad()
+def rises(law: Callable[[Tensor], Tensor]) -> bool:
+    """Whether the law is smooth, and more light in always gives more light out."""
+    fraction = _fractions()
+    intensity = fraction / (1 - fraction)
+    curve = law(torch.from_numpy(intensity)).expand(intensity.shape).numpy(force=True)
+    return _is_smooth(curve) and bool(
+        (np.diff((intensity * np.abs(curve) ** 2).T.ravel()) > 0).all()
+    )
+
+
+def _is_smooth(curve: np.ndarray) -> bool:
+    return np.abs(_nodes()[2] @ curve).max() <= TOLERANCE * np.abs(curve).max()
+
+
+def _fractions() -> np.ndarray:
+    return (np.arange(LANES) + 0.5 + _nodes()[0][:, None]) / LANES
 
 
 @functools.cache

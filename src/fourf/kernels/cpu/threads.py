@@ -10,30 +10,40 @@ import os
 import sys
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextvars import Context, ContextVar
 from typing import Any, TypeVar
 
 import torch
 
 Result = TypeVar("Result")
 
+SHARED_BYTES = 2**20
+"""A smaller plane is done before another thread could join in."""
+
 _Body = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _FIRST_PROCESS = os.getpid()
+_inside = ContextVar("inside", default=False)
+"""Within a share, where the other threads are taken."""
 
 
 def share_out(work: Callable[[range], Result], total: int) -> list[Result]:
     """Run `work` on equal shares of `range(total)`. Shares are fixed, so sums repeat exactly."""
     threads = min(torch.get_num_threads(), total)
-    if threads <= 1:
+    if threads <= 1 or _inside.get():
         return [work(range(total))]
     edges = [total * share // threads for share in range(threads + 1)]
     futures: list[Future[Result]] = [Future() for _ in range(threads)]
     jobs = list(zip(futures, itertools.starmap(range, itertools.pairwise(edges)), strict=True))
     waiting = iter(jobs)
 
+    def inside(share: range) -> Result:
+        _inside.set(True)
+        return work(share)
+
     def take(_: Any = None) -> None:
         for future, share in waiting:
             try:
-                future.set_result(work(share))
+                future.set_result(Context().run(inside, share))
             except BaseException as error:
                 future.set_exception(error)
 
