@@ -86,17 +86,18 @@ class TorchOptics:
         torchoptics.set_default_dtype(torch.float32)
         self.library, self.shape, self.distance = torchoptics, shape, distance
 
-    def _arrived(self, light):
-        field = self.library.Field(light, WAVELENGTH, spacing=PITCH)
-        return field.propagate_to_z(self.distance, propagation_method="DIM")
+    def _arrived(self, light, pitches, shape):
+        field = self.library.Field(light, WAVELENGTH, spacing=pitches[0])
+        return field.propagate(shape, self.distance, pitches[1], propagation_method="DIM")
 
-    def hop(self, light):
-        return self._arrived(light).data
+    def hop(self, light, pitch=PITCH, shape=None):
+        """It alone can end on another grid."""
+        return self._arrived(light, (PITCH, pitch), shape or self.shape).data
 
-    def layer(self):
+    def layer(self, pitches=(PITCH, PITCH)):
         phase = nn.Parameter(torch.zeros(self.shape))
-        mask = self.library.elements.PhaseModulator(phase, z=self.distance, spacing=PITCH)
-        return lambda light: mask(self._arrived(light)).data, phase
+        mask = self.library.elements.PhaseModulator(phase, z=self.distance, spacing=pitches[1])
+        return lambda light: mask(self._arrived(light, pitches, self.shape)).data, phase
 
 
 PEERS = {"lightridge": LightRidge, "svetlanna": Svetlanna, "torchoptics": TorchOptics}

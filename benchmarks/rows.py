@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass, field
 
 import torch
-from peers import PITCH, WAVELENGTH, Plain
+from peers import PITCH, WAVELENGTH, Plain, TorchOptics
 from plain import Diffractive
 from torch.nn import functional
 
@@ -69,8 +69,7 @@ class Network:
         if library is Plain and self.like in baseline:
             network = baseline[self.like]()
         else:
-            options = (self.like == "odcnn", "threshold" in self.preset)
-            network = Diffractive(library, self.shape, far(self.shape), *options)
+            network = self.built_from(library)
         network, count = (
             network.to(device),
             min(self.batch, max(SAMPLES // math.prod(self.shape), 1)),
@@ -89,6 +88,10 @@ class Network:
                 optimiser.step()
 
         return job, count
+
+    def built_from(self, library):
+        options = (self.like == "odcnn", "threshold" in self.preset)
+        return Diffractive(library, self.shape, far(self.shape), *options)
 
     def _data(self, count, device):
         return torch.rand(count, *self.image).to(device), torch.randint(10, (count,)).to(device)
@@ -112,6 +115,51 @@ class Layers(Network):
         return f"five layers of {sides(self.shape)}"
 
 
+class MixedPitches(Layers):
+    """The second and fourth layers have pixels of 9.2 µm."""
+
+    PITCHES = (PITCH, 9.2e-6, PITCH, 9.2e-6, PITCH)
+
+    def __init__(self, shape, batch):
+        super().__init__(shape, batch)
+        gap = {"kind": "free-space", "distance": f"{1.3 * far(shape)} m"}
+        layers = [{"kind": "layer", "pixels": list(shape), "pitch": f"{p} m"} for p in self.PITCHES]
+        kept = {k: v for k, v in self.overrides.items() if not k.startswith(("layer", "free"))}
+        self.overrides = {**kept, "stages": [*(x for each in layers for x in (gap, each)), gap]}
+
+    @property
+    def subject(self):
+        return f"{super().subject}, of 8 and 9.2 µm"
+
+    def built_from(self, library):
+        if library is not TorchOptics:
+            raise NotImplementedError
+        network = Diffractive(library, self.shape, 1.3 * far(self.shape))
+        hops = map(network.optics.layer, itertools.pairwise((PITCH, *self.PITCHES)))
+        network.layers, phases = zip(*hops, strict=True)
+        network.phases = torch.nn.ParameterList(phases)
+        return network
+
+
+class Colours(Layers):
+    """Three wavelengths. The others do as much work by sending each image through three times."""
+
+    def __init__(self, shape, batch):
+        super().__init__(shape, batch)
+        colours = ["638 nm", "532 nm", "450 nm"]
+        self.overrides |= {"input.colour": "wavelengths", "input.wavelengths": colours}
+
+    @property
+    def subject(self):
+        return f"{super().subject}, in three colours"
+
+    def built_from(self, library):
+        network = super().built_from(library)
+        once = network.forward
+        network.forward = lambda images: sum(once(images) for _ in range(3))
+        return network
+
+
 @dataclass
 class Propagation:
     shape: tuple
@@ -131,13 +179,17 @@ class Propagation:
     def theirs(self, library, baseline, device):
         light, distances = self._light(device), self._distances()
         kept = library(self.shape, next(distances))
+        self.hop(kept, light[:1])
 
         @torch.no_grad()
         def job(size):
             optics = library(self.shape, next(distances)) if self.fresh else kept
-            return [optics.hop(some) for some in light.split(size)]
+            return [self.hop(optics, some) for some in light.split(size)]
 
         return job, self.batch
+
+    def hop(self, optics, light):
+        return optics.hop(light)
 
     def _light(self, device):
         return torch.randn(self.batch, *self.shape, dtype=torch.complex64).to(device)
@@ -145,6 +197,29 @@ class Propagation:
     def _distances(self):
         growth = 1e-6 if self.fresh else 0
         return (far(self.shape) * (self.fresh or 1) * (1 + growth * n) for n in itertools.count())
+
+
+@dataclass
+class Regridding(Propagation):
+    pitch: float = PITCH
+    onto: tuple = ()
+
+    @property
+    def label(self):
+        grid = f" onto {sides(self.onto)} of {self.pitch * 1e6:g} µm,"
+        return super().label.replace(f"{sides(self.shape)},", sides(self.shape) + grid)
+
+    def ours(self, device):
+        light, distances = fourf.Field(self._light(device), PITCH, WAVELENGTH), self._distances()
+        return lambda: fourf.propagate(light, next(distances), pitch=self.pitch, shape=self.onto)
+
+    def hop(self, optics, light):
+        if not isinstance(optics, TorchOptics):
+            raise NotImplementedError
+        return optics.hop(light, self.pitch, self.onto)
+
+    def _distances(self):
+        return (1.3 * distance for distance in super()._distances())
 
 
 MISALIGNED = {
@@ -175,6 +250,8 @@ ROWS = [
     Layers((512, 512), 7),
     Layers((1024, 1024), 64),
     Layers((2048, 2048), 64),
+    MixedPitches((200, 200), 7),
+    Colours((128, 128), 7),
     Network("d2nn", "d2nn", 10_000, trains=False),
     Network("odcnn", "odcnn", 10_000, trains=False),
     Network("odcnn", "odcnn", 1, trains=False),
@@ -185,8 +262,10 @@ ROWS = [
     Propagation((211, 211), 1),
     Propagation((200, 200), 64),
     Propagation((2048, 2048), 1),
-    Propagation((211, 211), 1, fresh=1.5),
     Propagation((1024, 1024), 1, fresh=1.5),
     Propagation((211, 211), 1, fresh=0.2),
     Propagation((1024, 1024), 1, fresh=0.2),
+    Regridding((200, 200), 64, pitch=9.2e-6, onto=(200, 200)),
+    Regridding((200, 200), 1, pitch=3.45e-6, onto=(464, 464)),
+    Regridding((211, 211), 1, fresh=1.5, pitch=9.2e-6, onto=(150, 250)),
 ]

@@ -37,6 +37,8 @@ COMMANDS = [
     "export run --format slm --out masks",
     "report run --out report.html",
     "demo",
+    "train wavefront-sensor --out values",
+    "train imager --out pictures",
 ]
 
 
