@@ -287,6 +287,18 @@ def test_following_a_remedy_clears_the_finding():
     assert fourf.check("ocnn", overrides={"relay.magnification": 0.481}).findings == []
 
 
+@pytest.mark.parametrize("kind", ["absorber", "caesium-cell"])
+def test_a_deep_absorber_bends_near_its_depth_times_its_saturation(kind):
+    def ranges(power):
+        cell = {"kind": kind, "law": "thick", "optical_depth": 10, "saturation": "25 W/m^2"}
+        checked = fourf.check("ocnn", overrides={"stages.3": cell, "laser.power": power})
+        return [str(each) for each in checked.findings if each.rule == "range"]
+
+    assert ranges("180 mW") == []  # 38 times the saturation
+    (bleached,) = ranges("4 W")
+    assert "the 225 W/m^2 where" in bleached
+
+
 def test_parts_stand_where_their_focal_lengths_put_them():
     items = fourf.check("odcnn").layout
     assert [round(1e3 * item.position) for item in items] == [

@@ -143,7 +143,7 @@ def tolerance(study: "Tolerance") -> None:
         limit = show_error(each.error, each.one_point or each.curve[-1][0])
         typical, cost = (
             show_error(each.error, each.typical),
-            f"{headline.scale * each.typical_cost:5.1f} {headline.change_unit}",
+            f"{headline.scale * each.typical_cost:z5.1f} {headline.change_unit}",
         )
         rows.append(
             (each.element, each.error, limit if each.one_point else f"over {limit}", typical, cost)

@@ -183,6 +183,9 @@ def _figures(settings: Settings) -> str:
     table = settings.model_dump(mode="json", exclude_none=True, exclude=ELSEWHERE)
     if isinstance(settings, PixelSettings):
         table = {key: table[key] for key in table if key not in MOUNTING}
+    for key, encoding in (("threshold", "binary"), ("phase_range", "phase")):
+        if table.get("encoding", encoding) != encoding:
+            del table[key]
     if "phases" in table:
         del table["stroke"]
     return _listed([(key, value) for key, value in table.items() if value != []])

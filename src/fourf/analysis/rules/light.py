@@ -8,7 +8,7 @@ from fourf import units
 from fourf.analysis.rules.finding import Finding, error, metres, warning, watts
 from fourf.analysis.survey import Passage, Survey, typical_intensity
 from fourf.devices.camera import photon_energy
-from fourf.nn import Nonlinearity
+from fourf.nn import Absorber, CaesiumCell, Nonlinearity
 from fourf.nn.levels import bright_level
 
 FAINT = 1e-3
@@ -32,10 +32,20 @@ def drive(passage: Passage) -> float:
     return typical_intensity(passage.before) / passage.stage.bends
 
 
+def _knee(passage: Passage) -> float:
+    """Where the curve really bends, in units of `bends`. A deep absorber opens only near OD · Is."""
+    stage, depth = passage.stage, 0.0
+    if isinstance(stage, Absorber):
+        depth = stage.settings.optical_depth
+    elif isinstance(stage, CaesiumCell):
+        depth = float(stage.optical_depth(passage.before.wavelength))
+    return max(depth - 1, 1)  # there a thin one passes 1 / e
+
+
 def nonlinearities_are_in_range(survey: Survey) -> Iterator[Finding]:
     power = survey.network.encoder.beam.settings.power
     passages = [each for each in survey.of_kind(Nonlinearity) if not each.stage.levels_itself]
-    drives = [drive(passage) for passage in passages]
+    drives = [drive(passage) / _knee(passage) for passage in passages]
     for passage, ratio in zip(passages, drives, strict=True):
         # Each element dims the next, so the first ones are bleached whenever the last is driven.
         too_bright = ratio > NONLINEAR_RANGE and min(drives) > NONLINEAR_RANGE
