@@ -116,3 +116,11 @@ def test_a_mistake_ends_with_one_message(run, trained, tmp_path, monkeypatch, ar
 
 def test_every_public_name_can_be_imported():
     assert all(getattr(fourf, name) for name in fourf.__all__)
+
+
+def test_eval_draws_the_data_that_it_is_given(run, tmp_path, write_classes):
+    (tmp_path / "here").mkdir()
+    fourf.train("demo", tmp_path / "run", data=write_classes(tmp_path / "here"), steps=1)
+    (tmp_path / "here").rename(tmp_path / "moved")
+    assert run("eval", "run", "--data", "moved", "--plot", "light.png")[0] == 0
+    assert Image.open(tmp_path / "light.png").width > 500

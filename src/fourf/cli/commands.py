@@ -140,10 +140,10 @@ def evaluate(
     device: Device = None,
     as_json: Json = False,
 ) -> None:
-    """Score a run on the whole test split."""
+    """Score a run on a whole split, by default the test split."""
     errors, overrides = parse_assignments(draw or ()), parse_assignments(keys or ())
     if plot is not None:
-        fourf.plot_light_path(run, plot)
+        fourf.plot_light_path(run, plot, data)
     figures = fourf.evaluate(
         run,
         data,

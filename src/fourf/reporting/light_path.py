@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from fourf.analysis.evaluation import data_for
+from fourf.data import DataSource
 from fourf.nn import Detectors
 from fourf.reporting.lettering import legible
 from fourf.reporting.masks import mask_pictures
@@ -25,10 +26,14 @@ MOST_PLANES = 12
 
 @paper_style()
 @torch.no_grad()
-def plot_light_path(run: RunSource, path: str | os.PathLike[str]) -> Figure:
+def plot_light_path(
+    run: RunSource, path: str | os.PathLike[str], data: DataSource | None = None
+) -> Figure:
     """Save the masks and, for a few test images, the light at each plane and the output."""
     run = open_run(run)
-    network, (images, labels) = run.network(), data_for(run).test.batch(slice(IMAGES))
+    network, dataset = run.network(), data_for(run, data, True)
+    split = next(each for each in (dataset.test, dataset.validation, dataset.train) if len(each))
+    images, labels = split.batch(slice(IMAGES))
     *before, last = views(network, images)
     planes, task = [*before[: MOST_PLANES - 1], last], task_for(run.design.task)
     names, kind = legible(run.record.classes, 13), run.design.task.kind

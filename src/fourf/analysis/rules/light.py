@@ -33,7 +33,7 @@ def drive(passage: Passage) -> float:
 
 
 def _knee(passage: Passage) -> float:
-    """Where the curve really bends, in units of `bends`. A deep absorber opens only near OD · Is."""
+    """Where the curve really bends, over `bends`. A deep absorber opens only near OD · Is."""
     stage, depth = passage.stage, 0.0
     if isinstance(stage, Absorber):
         depth = stage.settings.optical_depth
