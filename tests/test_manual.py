@@ -1,10 +1,107 @@
 import re
+import shlex
+import shutil
+import tomllib
 from pathlib import Path
 
 import pytest
+import typer
+from typer.testing import CliRunner
+
+from fourf.cli.commands import app
+from fourf.exporting.manifest import Manifest
+from fourf.exporting.options import Coding
+from fourf.runs.format import Record
+from fourf.training.study import Plan, Study, Trial
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "CHANGELOG.md"]
+SHORTENED = {
+    "train": "--steps 2",
+    "sweep": "--steps 2",
+    "tolerance": "--images 4",
+    "export": "--images 4",
+    "report": "--no-controls",
+}
+
+
+def text_of(page):
+    return (ROOT / "docs" / page).read_text("utf-8")
+
+
+def leaves(command, *words):
+    """Each command, by the words that name it."""
+    if not hasattr(command, "commands"):
+        return {" ".join(words): command}
+    found = (leaves(each, *words, name) for name, each in command.commands.items())
+    return {name: each for some in found for name, each in some.items()}
+
+
+COMMANDS = leaves(typer.main.get_command(app))
+
+
+def shell_examples(page):
+    """Each line that calls fourf, as the command, its other words, and the file it prints to."""
+    for block in re.findall(r"```(?:sh|bat)\n(.*?)```", text_of(page), re.DOTALL):
+        for line in re.findall(r"^fourf (\w.*)", block.replace("\\\n", ""), re.MULTILINE):
+            line, _, into = line.partition(" #")[0].partition(" > ")
+            words = shlex.split(line)
+            length = 1 if words[0] in COMMANDS else 2
+            yield " ".join(words[:length]), words[length:], into.strip()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_tutorial_and_the_common_jobs_run(tmp_path, monkeypatch, write_classes):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(write_classes(tmp_path / "photos") / "cat" / "0.png", "new.png")
+    rows = "".join(f"{grey},{grey / 45}\n" for grey in range(0, 256, 15))
+    Path("phases.csv").write_text(f"grey,phase (rad)\n{rows}")
+    for name, words, into in [*shell_examples("tutorial.md"), *shell_examples("how-to.md")]:
+        words = [name, *words, *SHORTENED.get(name, "").split()]
+        done = CliRunner().invoke(app, words, catch_exceptions=False)
+        assert done.exit_code == 0, (words, done.output)
+        if into:
+            Path(into).write_text(done.stdout, "utf-8")
+    for promised in ("files/build-sheet.md", "sweeps/gaps/best.toml", "plates/layer-3.gds"):
+        assert Path(promised).is_file()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_shell_examples_are_valid_commands(page):
+    for name, words, _ in shell_examples(page):
+        assert COMMANDS[name].make_context(name, words).args == []
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_reference_names_every_command_and_option(name):
+    """In the command's row, its section, the shared options, or a page that the row links to."""
+    commands = text_of("commands.md")
+    if name.startswith("lab") and not (ROOT / "docs" / "lab.md").exists():
+        pytest.skip("the lab has no reference page")
+    (row,) = re.findall(rf"^\| `{name}[ `].*", commands, re.MULTILINE)
+    sections = re.findall(rf"^## (?:{name}|Shared options)\n(.*?)(?=^## )", commands, re.M | re.S)
+    text = "".join([row, *sections, *map(text_of, re.findall(r"\(([\w-]+\.md)", row))])
+    options = [[*each.opts, *each.secondary_opts] for each in COMMANDS[name].params]
+    named = set(re.findall(r"--[\w-]+", text))
+    assert [each for each in options if each[0][0] == "-" and not named & set(each)] == []
+
+
+def test_the_reference_names_every_stored_key():
+    keys = {
+        key for each in (Record, Study, Plan, Trial, Manifest, Coding) for key in each.model_fields
+    }
+    assert [key for key in sorted(keys) if f"`{key}`" not in text_of("formats.md")] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if f"{page.name})" not in readme] == []
+
+
+def test_the_changelog_and_the_citation_have_the_version():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["version"]
+    assert re.findall(r"^## (.*)", text_of(PAGES[-1]), re.MULTILINE)[0] == version
+    assert f"\nversion: {version}\n" in (ROOT / "CITATION.cff").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
