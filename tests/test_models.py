@@ -1,0 +1,30 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import fourf
+from fourf.analysis.evaluation import score
+from fourf.tasks import task_for
+
+MODELS = Path(__file__).parents[1] / "models"
+pytestmark = pytest.mark.parametrize(
+    "name", sorted(folder.name for folder in MODELS.glob("best-*"))
+)
+
+
+def test_a_model_was_made_by_the_preset_of_its_name(name):
+    unnamed = {"description": ""}
+    run = fourf.open_run(MODELS / name)
+    assert run.finished
+    assert fourf.read_design(run.design, unnamed) == fourf.read_design(name, unnamed)
+
+
+@pytest.mark.skipif("FOURF_DATA" not in os.environ, reason="needs the full data sets")
+def test_a_model_scores_as_it_did_at_the_end_of_training(name):
+    run = fourf.open_run(MODELS / name)
+    validation = fourf.load_data(run.record.data).validation
+    figures = score(run.network(), task_for(run.design.task), validation, 1000)
+    last, accuracy = run.progress.history[-1], figures["accuracy"]
+    assert abs(accuracy - last.validation_accuracy) < 3 * (accuracy * (1 - accuracy) / 1000) ** 0.5
+    assert figures["efficiency"] == pytest.approx(last.validation_efficiency, rel=0.05)
