@@ -18,7 +18,13 @@ from hypothesis import strategies as st
 
 import fourf
 from fourf import FourfError, units
-from fourf.data.formats import CIFAR_FOLDER, CIFAR_RECORD, DamagedFileError, read_cifar, read_idx
+from fourf.data.named.binaries import (
+    CIFAR_FOLDER,
+    CIFAR_RECORD,
+    DamagedFileError,
+    read_cifar,
+    read_idx,
+)
 from fourf.data.tables import read_table
 from fourf.design.building import assemble
 from fourf.design.files import design_text

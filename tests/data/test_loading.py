@@ -13,10 +13,11 @@ from PIL import Image
 from torch.utils.data import IterableDataset, Subset, TensorDataset
 
 from fourf import FourfError
-from fourf.data import decoded_cache, folders, load_data, read_image
+from fourf.data import load_data, read_image
 from fourf.data.dataset import Membership
-from fourf.data.decoded import Decoded
-from fourf.data.splitting import LEFT_OUT, chosen_splits
+from fourf.data.own import decoded_cache, folders
+from fourf.data.own.decoded import Decoded
+from fourf.data.own.splitting import LEFT_OUT, chosen_splits
 
 SPLITS = ("train", "validation", "test")
 PIXELS = np.random.default_rng(0).integers(0, 256, (30, 6, 7), np.uint8)

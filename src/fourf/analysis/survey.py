@@ -12,7 +12,7 @@ from torch import Tensor
 from fourf.analysis.evaluation import data_for, level_images, on_another_bench
 from fourf.data import Dataset, DataSource, load_data
 from fourf.data.loading import is_named, refuse_too_few
-from fourf.data.named import DOWNLOADED
+from fourf.data.named.sets import DOWNLOADED
 from fourf.design.building import assemble, blots
 from fourf.design.files import DesignSource, is_preset, read_design
 from fourf.design.schema import Design

@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 import torch.utils.data
 
-from fourf.data import value_tables
-from fourf.data.archives import archive_source
 from fourf.data.dataset import Dataset, Membership
-from fourf.data.decoded import Decoded
-from fourf.data.decoded_cache import FROM_PYTHON, decode, decoded_earlier
-from fourf.data.folders import folder_source
 from fourf.data.images import SUFFIXES, WHITE
-from fourf.data.named import NAMES, SOURCES
-from fourf.data.objects import object_source
-from fourf.data.pairs import picture_file_source, picture_folder_source
-from fourf.data.sources import TEST, TRAIN, VALIDATION, Size, fitting, some
-from fourf.data.splitting import LEFT_OUT, chosen_splits, gathered
+from fourf.data.named.sets import NAMES, SOURCES
+from fourf.data.own import value_tables
+from fourf.data.own.archives import archive_source
+from fourf.data.own.decoded import Decoded
+from fourf.data.own.decoded_cache import FROM_PYTHON, decode, decoded_earlier
+from fourf.data.own.folders import folder_source
+from fourf.data.own.objects import object_source
+from fourf.data.own.pairs import picture_file_source, picture_folder_source
+from fourf.data.own.sources import TEST, TRAIN, VALIDATION, Size, fitting, some
+from fourf.data.own.splitting import LEFT_OUT, chosen_splits, gathered
 from fourf.data.wanted import CLASSES, Wanted, retargeted
 from fourf.exceptions import FourfError, suggestion
 from fourf.settings import LARGEST_SIDE

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from fourf.data.dataset import PICTURE, Dataset, Split, as_floats
 from fourf.data.images import LUMA
-from fourf.data.numeric import number_called, value_names
-from fourf.data.sources import SPLIT_NAMES, Size, some
+from fourf.data.own.numeric import number_called, value_names
+from fourf.data.own.sources import SPLIT_NAMES, Size, some
 from fourf.exceptions import FourfError
 
 HOLDS = {

@@ -10,10 +10,10 @@ import torch
 
 from fourf.data import Dataset, DataSource, load_data
 from fourf.data.dataset import Membership
-from fourf.data.decoded import Decoded
 from fourf.data.loading import is_named, is_path, own_images, split_up
-from fourf.data.sources import SPLIT_NAMES, fitting, some
-from fourf.data.splitting import gathered
+from fourf.data.own.decoded import Decoded
+from fourf.data.own.sources import SPLIT_NAMES, fitting, some
+from fourf.data.own.splitting import gathered
 from fourf.data.wanted import Wanted, retargeted
 from fourf.design.schema import Design
 from fourf.exceptions import FourfError

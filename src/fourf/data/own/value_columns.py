@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from fourf.data.images import SUFFIXES
-from fourf.data.numeric import value_names
-from fourf.data.sources import some
+from fourf.data.own.numeric import value_names
+from fourf.data.own.sources import some
 from fourf.data.tables.cells import MISSING, Row, reading_in
 from fourf.data.tables.headers import unit_in
 from fourf.data.tables.numbers import find_decimal_mark, read_column

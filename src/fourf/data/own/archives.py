@@ -11,11 +11,11 @@ from typing import IO, Any
 
 import numpy as np
 
-from fourf.data.folders import file_stamp
 from fourf.data.images import MAX_PIXELS
-from fourf.data.numeric import channels_first, class_names, value_names
-from fourf.data.objects import example_of, targets_for
-from fourf.data.sources import (
+from fourf.data.own.folders import file_stamp
+from fourf.data.own.numeric import channels_first, class_names, value_names
+from fourf.data.own.objects import example_of, targets_for
+from fourf.data.own.sources import (
     SPLIT_WORDS,
     UNSPLIT,
     Example,

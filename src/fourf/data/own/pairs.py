@@ -8,9 +8,9 @@ from pathlib import Path, PurePath
 
 import numpy as np
 
-from fourf.data.folders import Entry, File, file_source, file_stamp, folders_in, images_under
 from fourf.data.images import WHITE, read_counts
-from fourf.data.sources import UNSPLIT, Example, Source, digest, some, split_called
+from fourf.data.own.folders import Entry, File, file_source, file_stamp, folders_in, images_under
+from fourf.data.own.sources import UNSPLIT, Example, Source, digest, some, split_called
 from fourf.data.wanted import Wanted
 from fourf.exceptions import FourfError
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from fourf.data.dataset import Targets
 from fourf.data.images import FORMATS, SUFFIXES, read_counts, stored_shape
-from fourf.data.sources import (
+from fourf.data.own.sources import (
     UNSPLIT,
     Example,
     ImageShape,

@@ -8,14 +8,14 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from fourf.data.folders import Entry, File, class_files, file_source, file_stamp, images_under
-from fourf.data.numeric import number_called, value_names
-from fourf.data.pairs import split_folders
-from fourf.data.sources import UNSPLIT, Source, some, split_called
+from fourf.data.own.folders import Entry, File, class_files, file_source, file_stamp, images_under
+from fourf.data.own.numeric import number_called, value_names
+from fourf.data.own.pairs import split_folders
+from fourf.data.own.sources import UNSPLIT, Source, some, split_called
+from fourf.data.own.value_columns import column_titles, is_number, value_columns
 from fourf.data.tables.cells import Row, split_row
 from fourf.data.tables.reading import read_lines
 from fourf.data.tables.rows import SAMPLED_LINES
-from fourf.data.value_columns import column_titles, is_number, value_columns
 from fourf.exceptions import FourfError
 
 SUFFIXES = (".csv", ".tsv")

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from fourf.data import cache, load_data
-from fourf.data.named import SOURCES
+from fourf.data import load_data
+from fourf.data.named import download
+from fourf.data.named.sets import SOURCES
 from fourf.exceptions import FourfError
 
 # Stored runs mean these very images, in this order. A new value here is a break of their format.
@@ -38,7 +39,7 @@ def data(request):
         if not (root and all(Path(root, name, file).is_file() for file in files)):
             pytest.skip(f"FOURF_DATA does not hold {name}")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cache, "_download", lambda *_: pytest.fail("tried to download"))
+        patch.setattr(download, "_download", lambda *_: pytest.fail("tried to download"))
         return load_data(name)
 
 

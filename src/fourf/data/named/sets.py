@@ -6,10 +6,10 @@ from functools import partial
 
 import torch
 
-from fourf.data.cache import fetch
 from fourf.data.dataset import Dataset, Split, partition
-from fourf.data.drawn import SHAPES, Shape, Wavefronts, coloured
-from fourf.data.formats import read_cifar, read_idx
+from fourf.data.named.binaries import read_cifar, read_idx
+from fourf.data.named.download import fetch
+from fourf.data.named.drawn import SHAPES, Shape, Wavefronts, coloured
 
 NUMERALS = tuple("0123456789")
 

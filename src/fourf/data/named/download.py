@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import pooch
 
-from fourf.data.formats import DamagedFileError
+from fourf.data.named.binaries import DamagedFileError
 from fourf.exceptions import FourfError
 
 TIMEOUT = 30.0  # seconds of silence from the server

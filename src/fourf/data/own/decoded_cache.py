@@ -12,8 +12,8 @@ from pathlib import Path
 import filelock
 import pooch
 
-from fourf.data.decoded import Decoded, read_decoded, write_decoded
-from fourf.data.sources import Size, Source, digest
+from fourf.data.own.decoded import Decoded, read_decoded, write_decoded
+from fourf.data.own.sources import Size, Source, digest
 from fourf.exceptions import FourfError
 
 FORMAT = 1

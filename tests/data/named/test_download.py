@@ -13,8 +13,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import numpy as np
 import pytest
 
-from fourf.data import cache, load_data
-from fourf.data.named import SOURCES
+from fourf.data import load_data
+from fourf.data.named import download
+from fourf.data.named.sets import SOURCES
 from fourf.exceptions import FourfError
 
 FIRST_FILE = {"mnist": "train-images-idx3-ubyte.gz", "cifar-10": "cifar-10-binary.tar.gz"}
@@ -159,7 +160,7 @@ def test_a_mirror_replaces_the_addresses(name, server, monkeypatch):
 
 def test_the_default_folder_is_the_users_cache(tmp_path, monkeypatch):
     monkeypatch.delenv("FOURF_DATA")
-    monkeypatch.setattr(cache.pooch, "os_cache", lambda project: tmp_path / project)
+    monkeypatch.setattr(download.pooch, "os_cache", lambda project: tmp_path / project)
     load_data("mnist")
     assert contents(tmp_path / "fourf" / "mnist") == FILES["mnist"]
 
@@ -226,7 +227,7 @@ def test_a_broken_connection_leaves_no_partial_file(name, root, server):
 
 @pytest.mark.parametrize("listening", [False, True], ids=["refused", "silent"])
 def test_a_server_that_does_not_answer_is_given_up(root, monkeypatch, listening):
-    monkeypatch.setattr(cache, "TIMEOUT", 0.05)
+    monkeypatch.setattr(download, "TIMEOUT", 0.05)
     with socket.socket() as dead:
         dead.bind(("127.0.0.1", 0))
         if listening:

@@ -14,9 +14,9 @@ from torch.utils.data import IterableDataset
 
 from fourf.data.dataset import Dataset, Split, Targets
 from fourf.data.images import image_counts
-from fourf.data.numeric import as_counts, as_values, class_name, class_names, value_names
-from fourf.data.pairs import picture_source
-from fourf.data.sources import (
+from fourf.data.own.numeric import as_counts, as_values, class_name, class_names, value_names
+from fourf.data.own.pairs import picture_source
+from fourf.data.own.sources import (
     SPLIT_NAMES,
     UNSPLIT,
     Example,

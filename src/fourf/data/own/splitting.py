@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from fourf.data.dataset import Dataset, Membership, Split, stratified_order
-from fourf.data.decoded import Decoded
 from fourf.data.images import levels
-from fourf.data.sources import SPLIT_NAMES, TEST, TRAIN, UNSPLIT, VALIDATION
+from fourf.data.own.decoded import Decoded
+from fourf.data.own.sources import SPLIT_NAMES, TEST, TRAIN, UNSPLIT, VALIDATION
 
 HELD_OUT = {TEST: (0.2, 10_000), VALIDATION: (0.1, 5000)}
 """The share of each class, and the most images in all, for a split that the data lack."""

@@ -20,7 +20,7 @@ import torch
 
 from fourf.data.dataset import PICTURE, Targets
 from fourf.data.images import plainest, resized
-from fourf.data.sources import (
+from fourf.data.own.sources import (
     MOST_IMAGES,
     Example,
     ImageShape,

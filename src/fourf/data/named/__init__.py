@@ -1,0 +1,1 @@
+"""The data sets and pictures that are known by name."""

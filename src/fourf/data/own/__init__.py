@@ -1,0 +1,1 @@
+"""Users' own data: read from any source, decoded once, and split."""
