@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import typer
+from PIL import Image
 from typer.testing import CliRunner
 
 from fourf.cli.commands import app
@@ -78,7 +79,8 @@ def test_the_reference_names_every_command_and_option(name):
     commands = text_of("commands.md")
     if name.startswith("lab") and not (ROOT / "docs" / "lab.md").exists():
         pytest.skip("the lab has no reference page")
-    (row,) = re.findall(rf"^\| `{name}[ `].*", commands, re.MULTILINE)
+    either = name.replace(" ", r" (?:\w+\\\|)*")  # as in `lab align\|capture`
+    (row,) = re.findall(rf"^\| `{either}\b.*", commands, re.MULTILINE)
     sections = re.findall(rf"^## (?:{name}|Shared options)\n(.*?)(?=^## )", commands, re.M | re.S)
     text = "".join([row, *sections, *map(text_of, re.findall(r"\(([\w-]+\.md)", row))])
     options = [[*each.opts, *each.secondary_opts] for each in COMMANDS[name].params]
@@ -104,10 +106,10 @@ def test_the_changelog_and_the_citation_have_the_version():
     assert f"\nversion: {version}\n" in (ROOT / "CITATION.cff").read_text("utf-8")
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if page.name != "data.md"], ids=lambda page: page.name
-)
-def test_the_python_examples_run(page):
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Image.new("L", (28, 28)).save("seven.png")
     for example in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
         names = {"__name__": "example"}
         exec(example, names)

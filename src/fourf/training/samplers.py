@@ -135,7 +135,7 @@ def quiet_optuna() -> Iterator[Any]:
     try:
         optuna = importlib.import_module("optuna")
     except ImportError:
-        raise FourfError("tpe, gp and pruning need Optuna: pip install 'fourf[sweeps]'") from None
+        raise FourfError('tpe, gp and pruning need Optuna: pip install "fourf[sweeps]"') from None
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
