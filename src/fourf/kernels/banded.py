@@ -1,6 +1,7 @@
 """Real matrices that are zero far from their diagonal, applied along each axis of a field."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,10 +19,10 @@ Blocks = list[tuple[int, Tensor]]
 
 @dataclass(frozen=True, eq=False)
 class Banded:
-    """A matrix for one axis, as the blocks of itself and of its transpose."""
+    """A matrix for one axis. The blocks of its transpose are made when a gradient needs them."""
 
     blocks: Blocks
-    adjoint: Blocks
+    adjoint: Callable[[], Blocks]
 
     @classmethod
     def of(cls, weights: Tensor, firsts: Tensor, width: int, axis: int, like: Tensor) -> "Banded":
@@ -39,19 +40,26 @@ class Banded:
                 first, block = 2 * first, pairs.flatten(2).flatten(0, 1)
             return first, block.contiguous().to(like, non_blocking=True)
 
-        blocks, adjoint = [], []
+        blocks = []
         for top in range(0, len(weights), BLOCK):
             rows = slice(top, top + BLOCK)
             low, high = int(firsts[top]), int(firsts[rows][-1]) + taps
             blocks.append(stored(low, entries(rows, torch.arange(low, high))))
-        for columns in torch.arange(width).split(BLOCK):
+
+        def turned(columns: Tensor) -> tuple[int, Tensor]:
             low, high = int((firsts + taps <= columns[0]).sum()), int((firsts <= columns[-1]).sum())
-            adjoint.append(stored(low, entries(slice(low, high), columns).T))
+            return stored(low, entries(slice(low, high), columns).T)
+
+        @functools.cache
+        def adjoint() -> Blocks:
+            with torch.device("cpu"), torch._C._DisableFuncTorch():
+                return [turned(columns) for columns in torch.arange(width).split(BLOCK)]
+
         return cls(blocks, adjoint)
 
     @property
     def transposed(self) -> "Banded":
-        return Banded(self.adjoint, self.blocks)
+        return Banded(self.adjoint(), lambda: self.blocks)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +73,7 @@ class Interpolate:
     @functools.cached_property
     def nbytes(self) -> int:
         matrices = [each for each in (self.down, self.across) if each is not None]
-        return sum(block.nbytes for each in matrices for _, block in each.blocks + each.adjoint)
+        return 2 * sum(block.nbytes for each in matrices for _, block in each.blocks)
 
     def __call__(self, field: Tensor) -> Tensor:
         parts = torch.view_as_real(field.resolve_conj()).flatten(-2)

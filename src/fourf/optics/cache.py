@@ -4,6 +4,7 @@ import functools
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, ParamSpec, TypeVar
 
 import torch
@@ -18,6 +19,7 @@ Arguments = ParamSpec("Arguments")
 Kernel = TypeVar("Kernel")
 """A tensor, or anything else that knows its `nbytes`."""
 _kernels: OrderedDict[Any, Any] = OrderedDict()
+_bytes = 0
 _lock = threading.Lock()
 
 
@@ -38,15 +40,20 @@ def cached(build: Callable[Arguments, Kernel]) -> Callable[Arguments, Kernel]:
             if (kernel := _kernels.get(key)) is not None:
                 _kernels.move_to_end(key)
                 return kernel
-        with torch.inference_mode(False), torch.device("cpu"):  # it may serve training later
-            kernel = build(*arguments, **options)
-        if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):  # it has no values
-            return kernel
-        with _lock:
-            _kernels[key] = kernel
-            size = sum(kept.nbytes for kept in _kernels.values())
-            while len(_kernels) > CACHE_ENTRIES or (size > CACHE_BYTES and len(_kernels) > 2):
-                size -= _kernels.popitem(last=False)[1].nbytes
+        elsewhere = torch.get_default_device().type != "cpu"  # asking for the CPU slows every call
+        with torch.inference_mode(False), torch.device("cpu") if elsewhere else nullcontext():
+            kernel = build(*arguments, **options)  # which may serve training later
+        if not torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):  # with no values
+            _keep(key, kernel)
         return kernel
 
     return lookup
+
+
+def _keep(key: Any, kernel: Any) -> None:
+    global _bytes
+    with _lock:
+        if key not in _kernels:
+            _kernels[key], _bytes = kernel, _bytes + kernel.nbytes
+        while len(_kernels) > CACHE_ENTRIES or (_bytes > CACHE_BYTES and len(_kernels) > 2):
+            _bytes -= _kernels.popitem(last=False)[1].nbytes
