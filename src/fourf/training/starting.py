@@ -28,7 +28,7 @@ from fourf.runs.reading import read_record
 from fourf.tasks import adapted, task_for
 from fourf.training.loop import Observer, take_steps
 from fourf.training.team import Team, gathered
-from fourf.training.trainer import Trainer, refuse_untrainable
+from fourf.training.trainer import FINER, Trainer, refuse_untrainable
 
 
 def train(
@@ -86,7 +86,7 @@ def train(
         run = team.from_leader(ready)
         if not run.finished:
             network = run.restored()
-            refuse_if_too_large(network, training=True)
+            refuse_if_too_large(network, FINER if run.design.training.finer else 1, training=True)
             trainer = Trainer(network, run.design, team)
             trainer.optimiser.restore(run.tensors)
             watcher = watcher if team.leads else Observer()

@@ -18,6 +18,9 @@ from fourf.training.optimiser import Adam
 from fourf.training.pieces import images_at_once
 from fourf.training.team import Team
 
+FINER = 2
+"""Samples along a pixel, for the last steps of a recipe that asks for more."""
+
 
 def refuse_untrainable(network: Network, design: Design, team: Team) -> None:
     if not any(parameter.requires_grad for parameter in network.parameters()):
@@ -58,6 +61,9 @@ class Trainer:
         Nothing here waits for a GPU. A loss that is not finite leaves the weights as they were.
         """
         team, count = self.team, len(images)
+        is_late = self.recipe.steps - step <= self.recipe.finer * self.recipe.steps
+        if self.recipe.finer and is_late and self.network.oversample < FINER:
+            self.network.oversample, self._at_once = FINER, 0
         self._at_once = self._at_once or team.from_leader(
             lambda: images_at_once(self.network, images[0])
         )
