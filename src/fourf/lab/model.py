@@ -27,7 +27,7 @@ Errors = Mapping[str, Any]
 FIELD_OF_VIEW = 1.4
 """Light is followed this much wider than the readout, so that a shifted camera finds some."""
 HEADROOM = 1.25
-SAMPLES_AT_ONCE = 2**23
+SAMPLES_AT_ONCE = 2**25
 
 
 class Model:

@@ -22,8 +22,7 @@ PICTURES = 3
 HEIGHT = 1.2
 """Radians rms."""
 DOT = 1 / 14
-PATCHES = (1, DOT, 1 / 4, DOT, 1 / 2, 1 / 8)
-"""The lit share of the input's side. A small patch spreads its light over the whole of a mask."""
+"""Of the input's side. So small a patch spreads its light over the whole of a mask."""
 
 
 @dataclass(frozen=True)
@@ -46,11 +45,9 @@ class Probes:
         self.session, self.twin = session, session.twin
         self._generator = torch.Generator().manual_seed(seed)
 
-    def records(self, grain: Grain, count: int, errors: Errors) -> list[Record]:
-        return [
-            self.record(self.pictures(patch, grain), self.masks(grain, patch == DOT), errors)
-            for patch in itertools.islice(itertools.cycle(PATCHES), count)
-        ]
+    def patch(self, grain: Grain, side: float, errors: Errors) -> Record:
+        """Frames of pictures that light this share of the input's side, through new masks."""
+        return self.record(self.pictures(side, grain), self.masks(grain, side == DOT), errors)
 
     def record(self, pictures: Tensor, masks: Masks, errors: Errors) -> Record:
         """Frames at the exposure that suits a bench with these errors."""
@@ -64,17 +61,23 @@ class Probes:
         return PEAK * self.session.camera.full_fluence(self.twin.wavelength) / peak
 
     def pictures(self, patch: float, grain: Grain, count: int = PICTURES) -> Tensor:
-        """Each has a patch of black and white cells, half of them white, somewhere on black."""
+        """Each has a patch of black and white cells, half of them white, somewhere on black.
+
+        A dot comes once near each corner. Only the fringes between distant points can tell a
+        skewed row of masks from a straight one.
+        """
         pixels = self.twin.network.encoder.settings.pixels
         rows, columns = (max(1, round(side * patch)) for side in pixels)
         pictures = torch.zeros(count, *pixels)
-        for picture in pictures:
+        spaces = [(pixels[0] - rows, pixels[1] - columns)]
+        if patch == DOT:
+            spaces = [(spaces[0][0] // 4, spaces[0][1] // 4)] * 4
+        for picture, (corner, space) in itertools.product(pictures, enumerate(spaces)):
             order = torch.randperm(grain.cells**2, generator=self._generator)
             cells = (order < grain.cells**2 / 2).float().view(1, 1, grain.cells, -1)
-            top, left = (
-                int(torch.randint(room + 1, (), generator=self._generator))
-                for room in (pixels[0] - rows, pixels[1] - columns)
-            )
+            top, left = (int(torch.randint(n + 1, (), generator=self._generator)) for n in space)
+            top = pixels[0] - rows - top if corner & 1 else top
+            left = pixels[1] - columns - left if corner & 2 else left
             shown = functional.adaptive_max_pool2d(cells, (rows, columns))[0, 0]
             picture[top : top + rows, left : left + columns] = shown
         return pictures

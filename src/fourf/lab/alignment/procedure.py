@@ -8,7 +8,7 @@ from fourf.devices import Slm
 from fourf.lab.alignment.camera_search import find_camera
 from fourf.lab.alignment.fourier_camera import place_fourier_mask
 from fourf.lab.alignment.phase_curve import measure_phase_curve
-from fourf.lab.alignment.probes import COARSE, MEDIUM, Probes, clear_masks
+from fourf.lab.alignment.probes import COARSE, DOT, MEDIUM, Probes, clear_masks
 from fourf.lab.benches.bench import FOURIER, Bench
 from fourf.lab.benches.file import BenchSource, opened, save_findings
 from fourf.lab.findings import Findings
@@ -78,7 +78,7 @@ def _measure(
     report("finding the camera")
     bench.findings = Findings(phase_curves={} if curves else before.phase_curves)
     session = Session(run, bench, frames)
-    probes, errors = Probes(session), {**likely_errors(session.twin)}
+    probes, errors = Probes(session), dict[str, float]()
     records = [_landmarks(probes, errors) for _ in range(2)]
     session.refuse_lag(records[0].take)
     orientation, camera = find_camera(session, records, errors)
@@ -93,12 +93,14 @@ def _measure(
         bench.findings, records = Findings(phase_curves=measured), []
         session.follow_findings()
     report("fitting smooth patterns")
-    records += probes.records(COARSE, 4 - len(records), errors)
+    records += [probes.patch(COARSE, side, errors) for side in (DOT, 1, 1 / 2)[: 3 - len(records)]]
     unknowns = Unknowns(session.twin, errors, lambda name: not name.endswith(FAINT))
-    rough = fit_errors(session, records, unknowns, orientation, blur=4).errors
+    rough = fit_errors(session, records, unknowns, orientation, blur=4, iterations=12).errors
+    rough |= likely_errors(session.twin)
     report("fitting finer patterns")
-    records = probes.records(MEDIUM, 5, rough)
-    fit = fit_errors(session, records, Unknowns(session.twin, rough), orientation, blur=1.5)
+    records = [probes.patch(MEDIUM, side, rough) for side in (DOT, 1 / 2)]
+    unknowns = Unknowns(session.twin, rough)
+    fit = fit_errors(session, records, unknowns, orientation, blur=1.5, iterations=10)
     refuse_misfit(fit)
     bench.findings = Findings(
         frames=session.grabbed,

@@ -78,7 +78,7 @@ def _by_mapping(
     used = DARK_FRAMES + CHECK_FRAMES + frames.count * session.twin.frames + session.stale
     calibration = _calibration(session, "mapping", used, mapping=matrix)
     with writing.locked(folder):
-        retraining.start_run(run, run.design, folder)
+        retraining.start_run(run, run.design, dataset, folder)
         stored.write_stored(folder / stored.FILE, calibration)
         writing.finish(folder, run.weights, run.progress)
     return calibration
@@ -105,10 +105,10 @@ def _by_training(
     else:
         steps = _affordable(session, DARK_FRAMES, retraining.LOOP_BATCH, 1)
     report("retraining")
-    retraining.prepare(session.twin)
+    retraining.prepare(session.twin, findings.errors)
     design = retraining.recipe(session.twin, findings.errors, dataset, steps, method == "loop")
     with writing.locked(folder):
-        retraining.start_run(run, design, folder)
+        retraining.start_run(run, design, dataset, folder)
         retraining.retrain(session, findings, design, dataset, folder, method == "loop", observer)
         calibration = _calibration(session, method, session.grabbed, findings=findings, **extras)
         stored.write_stored(folder / stored.FILE, calibration)

@@ -1,6 +1,5 @@
 """Training a run further for one bench: on its twin, or with the bench itself in the loop."""
 
-import math
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +10,12 @@ from fourf.analysis.evaluation import level_images, score
 from fourf.data import Dataset
 from fourf.design.files import fingerprint, read_design
 from fourf.design.schema import Design
-from fourf.devices.modulator import wrapped
 from fourf.lab.benches.bench import Take
+from fourf.lab.calibration.compensation import compensate, keep_from_the_wrap
 from fourf.lab.findings import Findings
 from fourf.lab.model import Errors, Model
 from fourf.lab.session import Session
-from fourf.nn.patterns import FreePattern
 from fourf.nn.readouts.readout import Illumination
-from fourf.optics.field import phasor
 from fourf.runs import Run, writing
 from fourf.runs.format import Progress
 from fourf.tasks import task_for
@@ -29,17 +26,11 @@ TWIN_IMAGES, TWIN_RATE = 40_000, 1.0
 """How many images the twin trains on by default, and at what share of the design's rates."""
 LOOP_BATCH, LOOP_RATE = 16, 0.2
 WARM_UP = 0.05
-EDGE = 0.03
-"""Radians from the wrap: about a grey level, so that rounding does not cross it either."""
 
 
-def prepare(twin: Model) -> None:
-    """Turn each free phase mask so that its commonest phase is mid-stroke, and freeze any plate.
-
-    The light does not mind, and an SLM then has the fewest wraps from 2π to 0 to blur.
-    """
-    for phase in _free_phases(twin):
-        phase.data = wrapped(phase.data + math.pi - phasor(phase.data).mean().angle())
+def prepare(twin: Model, errors: Errors) -> None:
+    """Start from masks that allow for the errors, and freeze any plate."""
+    compensate(twin, errors)
     for element in twin.network.elements:
         if hasattr(element, "pattern") and element.name not in twin.displays:
             element.requires_grad_(False)
@@ -68,14 +59,14 @@ def recipe(twin: Model, errors: Errors, dataset: Dataset, steps: int, in_the_loo
     return read_design(design, {**changes, "task.efficiency_floor": floor})
 
 
-def start_run(source: Run, design: Design, folder: Path) -> None:
+def start_run(source: Run, design: Design, dataset: Dataset, folder: Path) -> None:
     changes = {
         "seed": design.training.seed,
         "init": source.folder.resolve().name,
         "design_sha256": fingerprint(design.table()),
         "versions": writing.versions(),
     }
-    writing.start(folder, design, source.record.model_copy(update=changes))
+    writing.start(folder, design, source.record.model_copy(update=changes), dataset)
 
 
 def retrain(
@@ -101,22 +92,14 @@ def retrain(
             take_steps(trainer, dataset, folder, Progress(), observer)
 
 
-def _free_phases(twin: Model) -> list[Tensor]:
-    masks = (each for each in twin.displays.values() if isinstance(each, FreePattern))
-    return [each.phase for each in masks if each.phase is not None and each.settings.trainable]
-
-
 class _OnSlms(Trainer):
-    """No phase may cross the wrap. The light would jump there, and the gradient cannot tell."""
-
     def __init__(self, twin: Model, design: Design) -> None:
         super().__init__(twin.network, design)
-        self.phases = _free_phases(twin)
+        self.twin = twin
 
     def step(self, step: int, images: Tensor, labels: Tensor) -> Tensor:
         loss = super().step(step, images, labels)
-        for phase in self.phases:
-            phase.data.clamp_(EDGE, 2 * math.pi - EDGE)
+        keep_from_the_wrap(self.twin)
         return loss
 
 

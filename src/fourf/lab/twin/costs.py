@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from fourf.data import Split
 from fourf.lab.camera_map import CAMERA
@@ -14,7 +15,7 @@ from fourf.nn import Measurement
 from fourf.nn.errors import SHIFTS, show_error
 from fourf.tasks import task_for
 
-SCREENING_IMAGES, IMAGES, FINALISTS = 48, 500, 4
+SCREENING_IMAGES, IMAGES, FINALISTS = 12, 400, 3
 
 
 @dataclass(frozen=True)
@@ -37,17 +38,21 @@ def listed_faults(errors: Errors) -> list[Fault]:
 
 
 def ranked_faults(model: Model, errors: Errors, validation: Split) -> list[Fault]:
-    """The costliest first. All are screened by their loss on a few images."""
-    groups = _grouped(errors)
+    """The costliest first. All are screened by how far they move the scores of a few images."""
+    groups, task = _grouped(errors), task_for(model.run.design.task)
+    images, labels = validation.batch(slice(IMAGES))
+
+    def accuracy(scores: Tensor) -> float:
+        measured = Measurement(scores, torch.zeros_like(scores))
+        return task.metrics(measured, labels)["accuracy"].mean().item()
+
     model.network.stages.train()  # small errors then get no kernels of their own
     try:
-        losses = {
-            n: _figures(model, own, validation, SCREENING_IMAGES) for n, own in groups.items()
-        }
-        names = sorted(groups, key=lambda name: -losses[name]["loss"])
-        designed = _figures(model, {}, validation, IMAGES)["accuracy"]
+        designed, few = _scores(model, {}, images), slice(SCREENING_IMAGES)
+        moved = {n: _scores(model, own, images[few]) - designed[few] for n, own in groups.items()}
+        names = sorted(groups, key=lambda name: -moved[name].norm().item())
         costs = {
-            name: designed - _figures(model, groups[name], validation, IMAGES)["accuracy"]
+            name: accuracy(designed) - accuracy(_scores(model, groups[name], images))
             for name in names[:FINALISTS]
         }
     finally:
@@ -74,20 +79,17 @@ def _fault(name: str, own: Errors) -> Fault:
 
 
 @torch.no_grad()
-def _figures(model: Model, errors: Errors, split: Split, count: int) -> dict[str, float]:
-    """The task's figures, read by one who takes the camera to be as designed."""
-    task, network, rows = task_for(model.run.design.task), model.network, []
-    camera = model.camera_map(errors)
-    for index in torch.arange(min(count, len(split))).split(model.batch):
-        images, labels = split.batch(index)
+def _scores(model: Model, errors: Errors, images: Tensor) -> Tensor:
+    """As they are read by one who takes the camera to be as designed."""
+    network, camera, rows = model.network, model.camera_map(errors), []
+    for part in images.split(model.batch):
         if any(name.startswith(CAMERA) for name in errors):
             frames = []
             for frame in range(model.frames):
-                intensity, grid = model.light(model.pictures(images), model.masks(frame), errors)
+                intensity, grid = model.light(model.pictures(part), model.masks(frame), errors)
                 frames.append(camera.on_pixels(camera.recorded(intensity), grid, model.read_grid))
-            scores = network.readout(model.illumination(torch.stack(frames, 1)))
+            rows.append(network.readout(model.illumination(torch.stack(frames, 1))))
         else:
             with model.perturbed(errors):
-                scores = network(images)
-        rows.append(task.metrics(Measurement(scores, torch.zeros_like(scores)), labels))
-    return {name: torch.cat([row[name] for row in rows]).mean().item() for name in rows[0]}
+                rows.append(network(part))
+    return torch.cat(rows)

@@ -17,15 +17,20 @@ from fourf.lab.twin.unknowns import Unknowns
 
 FLOOR = 0.3
 """Of a frame's mean. Above it amplitudes are compared, and below it intensities."""
-CLIPPED, NOISE = 0.98, 1e-4
+CLIPPED = 0.98
+PEDESTAL = 8
+"""Counts that are added to both frames. Light of less than one is lost in the rounding."""
 BRIGHTNESS = 0.05
 """The weight of a frame's brightness against its shape. Lasers flicker, so it is trusted less."""
 WORST_MISFIT = 0.12
 """Unrelated frames give 0.2 to 0.5."""
-SKETCHES = 1.6
+SKETCHES = 1.4
 """Random projections of the Jacobian for each unknown."""
-CAUTION = 2e-4
-"""A typical error that the frames do not call for weighs as this share of the first misfit."""
+CAUTION = 1e-4
+"""A typical error that the frames do not call for weighs as this share of a squared misfit."""
+GOOD_MISFIT = 0.03
+SETTLED = 1.5e-3
+"""A fit ends with a step that gains less than this share of what is left."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +68,9 @@ def fit_errors(
 
     with torch.enable_grad():
         curvature, first = _curvature(residuals, records, unknowns.count)
-        caution = CAUTION * first
+        caution = CAUTION * min(first, GOOD_MISFIT**2)
         values, vectors = torch.linalg.eigh(curvature)
-        whitening = vectors * (first / (values.clamp(min=0) + caution)).sqrt()
+        whitening = vectors * (first / (values.clamp(min=0) + CAUTION * first)).sqrt()
 
         def objective(point: Any) -> tuple[float, Any]:
             steps = (whitening @ torch.from_numpy(point)).requires_grad_()
@@ -77,15 +82,15 @@ def fit_errors(
             assert steps.grad is not None
             slope = whitening.T @ (steps.grad + 2 * caution * steps.detach())
             penalty = caution * steps.detach().square().sum().item()
-            return (total + penalty) / first, slope.numpy() / first
+            return (total + penalty) / caution, slope.numpy() / caution
 
-        options = {"maxfun": iterations, "maxcor": 40, "ftol": 2e-4}
+        options = {"maxfun": iterations, "maxcor": 40, "ftol": SETTLED}
         start = torch.zeros(unknowns.count).double().numpy()
         found = scipy.optimize.minimize(
             objective, start, jac=True, method="L-BFGS-B", options=options
         )
     steps = whitening @ torch.from_numpy(found.x)
-    misfit = max(found.fun * first - caution * steps.square().sum().item(), 0) ** 0.5
+    misfit = max(caution * (found.fun - steps.square().sum().item()), 0) ** 0.5
     errors = unknowns.errors(steps)
     return Fit({name: _plain(size) for name, size in errors.items()}, misfit)
 
@@ -113,8 +118,8 @@ def _residuals(
     frames = torch.cat([record.signals, torch.ones_like(record.signals[:1])])
     seen, on_sensor = camera.on_plane(frames, session.pitch, grid).split(len(record.signals))
     both = torch.stack([expected.clamp(max=CLIPPED) * on_sensor, seen.clamp(max=CLIPPED)])
-    both = blurred(both, blur).flatten(2).clamp(min=0)
-    levels = both.mean(2, keepdim=True) + NOISE
+    both = blurred(both, blur).flatten(2).clamp(min=0) + PEDESTAL / session.camera.highest_count
+    levels = both.mean(2, keepdim=True)
     shapes = (both / levels + FLOOR).sqrt() / both.shape[2] ** 0.5
     found, wanted = torch.cat([shapes, BRIGHTNESS * levels.log()], 2)
     return (found - wanted) / len(found) ** 0.5

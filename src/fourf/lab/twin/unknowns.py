@@ -47,7 +47,7 @@ class Unknowns:
     def __init__(
         self, model: Model, start: Errors, wanted: Callable[[str], bool] = lambda name: True
     ) -> None:
-        self.start = {**likely_errors(model), **start}
+        self.start = dict(start)
         self.each = [unknown for unknown in _unknowns(model) if wanted(unknown.name)]
         self.count = sum(unknown.count for unknown in self.each)
 
