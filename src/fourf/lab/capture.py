@@ -14,7 +14,7 @@ from PIL import Image
 from torch import Tensor
 
 from fourf.analysis.evaluation import SPLITS, data_for, level_images
-from fourf.data import Dataset
+from fourf.data import Dataset, DataSource
 from fourf.data.frames import read_frame
 from fourf.exceptions import FourfError, suggestion
 from fourf.lab.benches.bench import Take
@@ -64,7 +64,7 @@ def capture(
     bench: BenchSource,
     out: str | os.PathLike[str],
     *,
-    data: str | None = None,
+    data: DataSource | None = None,
     split: str = "train",
     images: int = 1000,
     progress: Progress | None = None,

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from fourf.analysis.evaluation import data_for
-from fourf.data import Dataset
+from fourf.data import Dataset, DataSource
 from fourf.exceptions import FourfError
 from fourf.lab.benches.bench import Bench
 from fourf.lab.benches.file import BenchSource, opened
@@ -69,7 +69,7 @@ def evaluate_bench(
     bench: BenchSource,
     calibration: RunSource | None = None,
     *,
-    data: str | None = None,
+    data: DataSource | None = None,
     split: str = "test",
     images: int = IMAGES,
     keep: str | os.PathLike[str] | None = None,

@@ -1,5 +1,6 @@
 """What has been measured of a bench, as bench files and calibrations store it."""
 
+from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import Field
@@ -16,3 +17,18 @@ class Findings(Settings):
     """By name, in SI units."""
     phase_curves: dict[str, tuple[Number, ...]] = Field(default_factory=dict)
     """For an SLM, the radians at evenly spaced grey levels from the first to the last."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    element: str
+    error: str
+    size: float
+    """In SI units. For a shift it is the distance, and for an aberration the waves rms."""
+    text: str
+    cost: float | None = None
+    """The accuracy that it takes from the design. Only the costliest few are scored."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.element}.{self.error}"

@@ -1,7 +1,7 @@
 """A run's network as it stands on a table: the model behind the virtual bench and the twin."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 from fourf.devices import Camera, Modulator, Plate, Slm
 from fourf.exceptions import FourfError
 from fourf.kernels import Detect, apply_steps
+from fourf.lab.calibration.stored import calibration_of
 from fourf.lab.camera_map import CAMERA, CameraMap
 from fourf.nn import CaesiumCell, Shot, pictures
 from fourf.nn.element import Pattern
@@ -33,8 +34,12 @@ SAMPLES_AT_ONCE = 2**25
 class Model:
     """The optics of a run, with any patterns and any errors."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, names: Sequence[str] = ()) -> None:
         self.run, self.network = run, run.network()
+        if not names and (calibration := calibration_of(run)) is not None:
+            names = calibration.names
+        for element, name in zip(self.network.elements, names, strict=False):
+            element.name = name
         if len(self.network.encoder.wavelengths) > 1:
             raise FourfError(
                 f"{run.folder} uses several wavelengths, and the lab commands handle one; "
@@ -52,15 +57,19 @@ class Model:
         """The stages whose patterns can be changed, by name."""
 
     @classmethod
-    def as_built(cls, run: Run, slices: int) -> "Model":
+    def as_built(cls, run: Run, slices: int, names: Sequence[str] = ()) -> "Model":
         """With every phase pattern on an SLM, and every cell thick."""
-        model = cls(run)
+        model = cls(run, names)
         model.install({})
         for cell in model.network.elements:
             if isinstance(cell, CaesiumCell):
                 thick = {"law": "thick", "slices": slices, "periodic": True}
                 cell.settings = cell.settings.model_copy(update=thick)
         return model
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(element.name for element in self.network.elements)
 
     @property
     def modulators(self) -> dict[str, Any]:

@@ -45,6 +45,11 @@ class Session:
         self.dark: Tensor | None = None
         self._last: tuple[Tensor, Frame] | None = None
 
+    def adopt(self, run: Run) -> None:
+        """Go on with another run of the same parts."""
+        self.twin = Model.as_built(run, TWIN_SLICES, self.twin.names)
+        self.follow_findings()
+
     def follow_findings(self) -> None:
         """Give the twin the bench's devices, with any phase curves that have been measured."""
         self.twin.install(corrected_devices(self.twin, self.bench))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fourf.analysis.evaluation import data_for
+from fourf.data import DataSource
 from fourf.design.files import read_design
 from fourf.exceptions import FourfError
 from fourf.lab import evaluation
@@ -15,7 +16,8 @@ from fourf.lab.calibration.procedure import FRAMES, calibrate, refuse_bad_plan
 from fourf.lab.calibration.stored import Calibration
 from fourf.lab.capture import kept_in
 from fourf.lab.evaluation import IMAGES, BenchEvaluation, evaluate_bench, on_bench
-from fourf.lab.twin.costs import Fault, ranked_faults
+from fourf.lab.findings import Fault
+from fourf.lab.twin.costs import ranked_faults
 from fourf.nn import CaesiumCell
 from fourf.nn.errors import SHIFTS
 from fourf.runs import RunSource, open_run, writing
@@ -54,7 +56,7 @@ def rehearse(
     method: str = "twin",
     steps: int | None = None,
     severity: float | None = None,
-    data: str | None = None,
+    data: DataSource | None = None,
     split: str = "test",
     images: int = IMAGES,
     out: str | os.PathLike[str] | None = None,
@@ -70,7 +72,8 @@ def rehearse(
     with kept_in(None) as scratch:
         report("scoring the bench as it is")
         before = evaluate_bench(run, bench, data=data, split=split, images=images)
-        align(run, bench, frames=frames, report=report)
+        if method != "twin":  # which aligns for itself
+            align(run, bench, frames=frames, data=data, report=report)
         folder = out or scratch / "calibration"
         options: dict[str, Any] = {"method": method, "frames": frames, "steps": steps, "data": data}
         found = calibrate(run, bench, folder, observer=observer, report=report, **options)

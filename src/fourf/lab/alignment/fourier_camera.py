@@ -2,6 +2,7 @@
 
 import cmath
 import functools
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -18,7 +19,7 @@ from fourf.nn.element import Pattern
 CORNERS = ((1, 1), (1, 3), (3, 1), (3, 3))
 """Where the marks are, in quarters of the mask."""
 ORDERS = np.array([0, 1, -1, 1j, -1j])
-SPECKLE_SHARE = 0.05
+SPECKLE_SHARE, FAINT = 0.05, 0.02
 
 
 def place_fourier_mask(session: Session) -> dict[str, float]:
@@ -28,14 +29,16 @@ def place_fourier_mask(session: Session) -> dict[str, float]:
     places in the spectrum are known, and the camera says where on the mask they fall.
     """
     stage, source = session.twin.imaged_mask, session.twin.network.encoder.settings
-    to_mask = _camera_to_mask(session)
+    dark = _signals(session, 0, _take(session, torch.zeros(source.pixels), 1e-8))
+    signals = functools.partial(_signals, session, dark)  # a hot pixel would pass for a spot
+    to_mask = _camera_to_mask(session, signals)
     scale = session.twin.wavelength * stage.settings.focal_length / source.pitch
     half_period = max(1, round(scale / min(stage.settings.grid.size) * 2))
     spacing = scale / (2 * half_period)
     rows, columns = (torch.arange(side) // half_period % 2 for side in source.pixels)
     grating = _take(session, (rows[:, None] * columns).float(), spacing**2 * 1e-3)
-    spots = well_exposed(grating, functools.partial(_signals, session), 0).signals[0].numpy()
-    places, weights = to_mask(spots.shape), (spots - np.median(spots)).clip(0) ** 2
+    spots = well_exposed(grating, signals, 0).signals[0].numpy()
+    places, weights = to_mask(spots.shape), (spots - FAINT * spots.max()).clip(0)
     found = [
         _centroid(places, weights * (abs(places - order * spacing) < spacing / 3))
         for order in ORDERS
@@ -52,16 +55,18 @@ def place_fourier_mask(session: Session) -> dict[str, float]:
     return {f"{stage.name}.{kind}": float(size) for kind, size in sizes.items()}
 
 
-def _camera_to_mask(session: Session) -> "functools.partial[np.ndarray]":
+def _camera_to_mask(
+    session: Session, signals: Callable[[Take], Tensor]
+) -> Callable[..., np.ndarray]:
     """Light the whole mask with speckle, and open one mark at a time."""
     stage, source = session.twin.imaged_mask, session.twin.network.encoder.settings
     grid, generator = stage.settings.grid, torch.Generator().manual_seed(0)
     speckle = _take(session, torch.randint(2, source.pixels, generator=generator).float(), 1e-4)
-    whole = well_exposed(speckle, functools.partial(_signals, session), SPECKLE_SHARE)
+    whole = well_exposed(speckle, signals, SPECKLE_SHARE)
 
     def through(opening: Tensor) -> Tensor:
         masks = {**speckle.masks, stage.name: Pattern(opening, None)}
-        return _signals(session, Take(speckle.pictures, masks, whole.take.exposure, FOURIER))[0]
+        return signals(Take(speckle.pictures, masks, whole.take.exposure, FOURIER))[0]
 
     dark, side = through(torch.zeros(grid.shape)), max(1, min(grid.shape) // 16)
     lit, seen, marks = blurred(whole.signals[0] - dark, 1), [], []
@@ -72,8 +77,8 @@ def _camera_to_mask(session: Session) -> "functools.partial[np.ndarray]":
         )
         opening = torch.zeros(grid.shape)
         opening[rows, columns] = 1
-        passed = (blurred(through(opening) - dark, 1) / (lit + 0.05 * lit.mean())).numpy()
-        inside = passed.clip(0, 1) * (passed > 0.3) * (lit > 0.02 * lit.mean()).numpy()
+        passed = blurred(through(opening) - dark, 1) / (lit + 0.05 * lit.mean())
+        inside = (blurred((passed > 0.3).float(), 3) > 0.5).numpy()  # noise passes only in specks
         seen.append(_centroid(_pixels(inside.shape), inside))
         marks.append(complex(grid.centres(1)[columns].mean(), grid.centres(0)[rows].mean()))
     # With the conjugate, the map is any affine one: the camera may be mirrored.
@@ -104,5 +109,5 @@ def _take(session: Session, picture: Tensor, area: float) -> Take:
     return Take(picture[None], clear_masks(session.twin), exposure, FOURIER)
 
 
-def _signals(session: Session, take: Take) -> Tensor:
-    return torch.from_numpy(np.stack([frame.signal for frame in session.frames(take)]))
+def _signals(session: Session, dark: Tensor | float, take: Take) -> Tensor:
+    return torch.from_numpy(np.stack([frame.signal for frame in session.frames(take)])) - dark

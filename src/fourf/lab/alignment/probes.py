@@ -92,7 +92,11 @@ class Probes:
         for name, display in self.twin.displays.items():
             pixels = display.settings.pixels
             noise = torch.randn(pixels, generator=self._generator)
-            hills = blurred(noise, max(grain.mask * max(pixels), 0.6))
+            # Blots are finer, so that some edge crosses the bright middle of a spectrum.
+            width = (
+                grain.mask * max(pixels) / (3 if display.settings.modulates == "amplitude" else 1)
+            )
+            hills = blurred(noise, max(width, 0.6))
             hills = (hills - hills.mean()) / hills.std().nan_to_num(1).clamp(min=1e-9)
             if display.settings.modulates == "amplitude":
                 masks[name] = Pattern((hills > -0.3).float(), None)

@@ -1,9 +1,11 @@
 """`fourf lab align`: from a bench that nobody has measured to findings in its file."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from fourf.analysis.evaluation import data_for, level_images
+from fourf.data import DataSource
 from fourf.devices import Slm
 from fourf.lab.alignment.camera_search import find_camera
 from fourf.lab.alignment.fourier_camera import place_fourier_mask
@@ -11,12 +13,12 @@ from fourf.lab.alignment.phase_curve import measure_phase_curve
 from fourf.lab.alignment.probes import COARSE, DOT, MEDIUM, Probes, clear_masks
 from fourf.lab.benches.bench import FOURIER, Bench
 from fourf.lab.benches.file import BenchSource, opened, save_findings
-from fourf.lab.findings import Findings
+from fourf.lab.findings import Fault, Findings
 from fourf.lab.session import Session
-from fourf.lab.twin.costs import Fault, listed_faults
+from fourf.lab.twin.costs import listed_faults
 from fourf.lab.twin.fitting import Record, fit_errors, refuse_misfit
 from fourf.lab.twin.unknowns import Unknowns, likely_errors
-from fourf.runs import Run, RunSource, open_run
+from fourf.runs import RunSource, open_run
 
 PLACING = ("shift", "rotation", "scale", "gap", "distortion")
 FAINT = ("crosstalk", "unmodulated", "stray", "power")
@@ -44,6 +46,7 @@ def align(
     *,
     phase_curves: bool = False,
     frames: int | None = None,
+    data: DataSource | None = None,
     report: Report = lambda step: None,
 ) -> Alignment:
     """Measure where the camera and each mask are, and keep that with the bench and in its file.
@@ -51,68 +54,74 @@ def align(
     With `phase_curves`, each SLM's is measured first, and corrected for from then on.
     """
     run = open_run(run)
-    images = level_images(data_for(run))
+    images = level_images(data_for(run, data))
     with opened(bench, run) as device:
-        before, device.findings = device.findings, Findings()
-        try:
-            session, misfit = _measure(run, device, phase_curves, before, frames, report)
-        except BaseException:
-            device.findings = before
-            raise
+        with _afresh(device, keep_curves=not phase_curves):
+            session = Session(run, device, frames)
+            probes = Probes(session)
+            rough = _roughly(probes, phase_curves, report)
+            report("fitting finer patterns")
+            records = [probes.patch(MEDIUM, side, rough.errors) for side in (DOT, 1 / 2)]
+            unknowns = Unknowns(session.twin, rough.errors)
+            fit = fit_errors(session, records, unknowns, rough.orientation, blur=1.5)
+            refuse_misfit(fit)
+        found = rough.model_copy(update={"frames": session.grabbed, "errors": fit.errors})
+        device.findings = found
         save_findings(device)
-    found = device.findings
     return Alignment(
         found.frames,
         session.twin.exposure(session.camera, images, found.errors),
         found.orientation,
-        misfit,
+        fit.misfit,
         [fault for fault in listed_faults(found.errors) if fault.error in PLACING],
         found.phase_curves,
         device.virtual,
     )
 
 
-def _measure(
-    run: Run, bench: Bench, curves: bool, before: Findings, frames: int | None, report: Report
-) -> tuple[Session, float]:
+def rough_findings(session: Session, report: Report) -> Findings:
+    """The first half of an alignment, from which a twin can start. The bench does not keep it."""
+    return _roughly(Probes(session), False, report)
+
+
+@contextlib.contextmanager
+def _afresh(bench: Bench, keep_curves: bool) -> Iterator[None]:
+    """The bench forgets its findings, but has them back if the measurement fails."""
+    before = bench.findings
+    bench.findings = Findings(phase_curves=before.phase_curves if keep_curves else {})
+    try:
+        yield
+    except BaseException:
+        bench.findings = before
+        raise
+
+
+def _roughly(probes: Probes, curves: bool, report: Report) -> Findings:
     report("finding the camera")
-    bench.findings = Findings(phase_curves={} if curves else before.phase_curves)
-    session = Session(run, bench, frames)
-    probes, errors = Probes(session), dict[str, float]()
-    records = [_landmarks(probes, errors) for _ in range(2)]
+    session, twin, bench = probes.session, probes.twin, probes.session.bench
+    records = [_landmarks(probes) for _ in range(2)]
     session.refuse_lag(records[0].take)
-    orientation, camera = find_camera(session, records, errors)
-    errors |= camera
-    if FOURIER in bench.cameras and session.twin.imaged_mask is not None:
+    orientation, errors = find_camera(session, records, {})
+    if FOURIER in bench.cameras and twin.imaged_mask is not None:
         report("placing the Fourier mask")
         errors |= place_fourier_mask(session)
     if curves:
         report("measuring phase curves")
-        slms = [n for n, each in session.twin.displays.items() if type(each.settings.device) is Slm]
+        slms = [n for n, each in twin.displays.items() if type(each.settings.device) is Slm]
         measured = {name: measure_phase_curve(probes, name, errors) for name in slms}
-        bench.findings, records = Findings(phase_curves=measured), []
+        bench.findings = Findings(phase_curves=measured)
         session.follow_findings()
+        records = [_landmarks(probes) for _ in range(2)]
     report("fitting smooth patterns")
-    records += [probes.patch(COARSE, side, errors) for side in (DOT, 1, 1 / 2)[: 3 - len(records)]]
-    unknowns = Unknowns(session.twin, errors, lambda name: not name.endswith(FAINT))
-    rough = fit_errors(session, records, unknowns, orientation, blur=4, iterations=12).errors
-    rough |= likely_errors(session.twin)
-    report("fitting finer patterns")
-    records = [probes.patch(MEDIUM, side, rough) for side in (DOT, 1 / 2)]
-    unknowns = Unknowns(session.twin, rough)
-    fit = fit_errors(session, records, unknowns, orientation, blur=1.5, iterations=10)
-    refuse_misfit(fit)
-    bench.findings = Findings(
-        frames=session.grabbed,
-        orientation=orientation,
-        errors=fit.errors,
-        phase_curves=bench.findings.phase_curves,
-    )
-    return session, fit.misfit
+    records.append(probes.patch(COARSE, DOT, errors))
+    unknowns = Unknowns(twin, errors, lambda name: not name.endswith(FAINT))
+    fit = fit_errors(session, records, unknowns, orientation, blur=4, iterations=12)
+    found = {"orientation": orientation, "errors": likely_errors(twin) | fit.errors}
+    return bench.findings.model_copy(update=found)
 
 
-def _landmarks(probes: Probes, errors: dict[str, float]) -> Record:
+def _landmarks(probes: Probes) -> Record:
     """Frames that look much the same wherever the masks are: no amplitude mask shuts."""
     masks = probes.masks(COARSE)
     masks |= {name: each for name, each in clear_masks(probes.twin).items() if each.phase is None}
-    return probes.record(probes.pictures(1, MEDIUM), masks, errors)
+    return probes.record(probes.pictures(1, MEDIUM), masks, {})

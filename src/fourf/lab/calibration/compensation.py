@@ -1,22 +1,25 @@
-"""Undoing a bench's errors in the phase masks, as far as that needs no training."""
+"""Undoing a bench's errors in the masks and the readout, as far as that needs no training."""
 
 import math
-from dataclasses import replace
 
 import torch
+from torch import Tensor
 
+from fourf.analysis.evaluation import batch_size
 from fourf.devices.modulator import wrapped
 from fourf.lab.model import Errors, Model
-from fourf.nn import Layer
-from fourf.nn.errors import slip
+from fourf.nn import CameraReadout, Network
+from fourf.nn.errors import SHIFTS
 from fourf.nn.patterns import FreePattern
+from fourf.optics import Grid
 from fourf.optics.aberrations import aberration
 from fourf.optics.field import phasor
-from fourf.optics.pixels import resample
 from fourf.optics.rotation import rotate_mask
 
 EDGE = 0.03
 """Radians from the wrap: about a grey level, so that rounding does not cross it either."""
+FAINT = 0.01
+"""Of the mean pool. One that stays darker keeps its weight."""
 
 
 def free_phases(twin: Model) -> list[FreePattern]:
@@ -26,8 +29,8 @@ def free_phases(twin: Model) -> list[FreePattern]:
 
 
 @torch.no_grad()
-def compensate(twin: Model, errors: Errors) -> None:
-    """Move, turn and bend each layer's phases against its errors, and scale them to its depth.
+def compensate_masks(twin: Model, errors: Errors) -> None:
+    """Move, turn and bend each mask's phases against its errors, and scale them to its depth.
 
     Each mask's commonest phase is also put at mid-stroke. The light does not mind, and an SLM
     then has the fewest wraps from 2π to 0 to blur.
@@ -35,17 +38,44 @@ def compensate(twin: Model, errors: Errors) -> None:
     with twin.perturbed(errors):
         for mask in free_phases(twin):
             assert mask.phase is not None
-            values, own, cells = phasor(mask.phase), mask.errors, mask.settings.grid
-            if isinstance(mask, Layer):
-                values = resample(values, cells, replace(cells, slip=slip(own)))
-                if "rotation" in own:
-                    values = rotate_mask(values, -own["rotation"])
-                if "aberration" in own:
-                    step = 2 / math.hypot(*cells.shape)
-                    values = values * aberration(-own["aberration"], cells.shape, (step, step))
+            own, values = mask.errors, _against(phasor(mask.phase), mask.settings.grid, mask.errors)
             centred = wrapped(values.angle() + math.pi - values.mean().angle()) - math.pi
             mask.phase.copy_(math.pi + centred / (1 + own.get("phase_depth", 0)))
     keep_from_the_wrap(twin)
+
+
+def _against(values: Tensor, cells: Grid, errors: Errors) -> Tensor:
+    """What each pixel must show, being at exp(iθ) ((1 + scale) m + shift) and not at m."""
+    if "rotation" in errors:
+        values = rotate_mask(values, -errors["rotation"])
+    weights = []
+    for axis, kind in enumerate(SHIFTS):
+        designed = cells.centres(axis) - cells.offset[axis]
+        moved = (1 + errors.get("scale", 0)) * designed + errors.get(kind, 0)
+        weights.append(torch.sinc((moved[:, None] - designed) / cells.pitch).to(values.dtype))
+    step, waves = 2 / math.hypot(*cells.shape), errors.get("aberration", torch.zeros(()).double())
+    return (weights[0] @ values @ weights[1].T) * aberration(-waves, cells.shape, (step, step))
+
+
+@torch.no_grad()
+def compensate_readout(twin: Model, errors: Errors, images: Tensor) -> None:
+    """Weigh each pool of a camera by how much dimmer it is than in the design."""
+    if not isinstance(readout := twin.network.readout, CameraReadout):
+        return
+    designed = _pools(twin.run.network(), images)
+    with twin.perturbed(errors):
+        found = _pools(twin.network, images)
+    faint = FAINT * designed.mean()
+    readout.linear.weight *= (designed.mean(0) + faint) / (found.mean(0) + faint)
+
+
+def _pools(network: Network, images: Tensor) -> Tensor:
+    seen: list[Tensor] = []
+    linear = network.readout.get_submodule("linear")
+    with linear.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
+        for part in images.split(batch_size(network)):
+            network(part)
+    return torch.cat(seen)
 
 
 def keep_from_the_wrap(twin: Model) -> None:

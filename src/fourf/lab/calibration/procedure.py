@@ -1,15 +1,15 @@
 """`fourf lab calibrate`: a run and a bench in, a run for that bench out."""
 
-import math
 import os
 from pathlib import Path
 
 from fourf.analysis.evaluation import data_for
-from fourf.data import Dataset
+from fourf.data import Dataset, DataSource
 from fourf.exceptions import FourfError, suggestion
-from fourf.lab.alignment.procedure import Report, align
+from fourf.lab.alignment.procedure import Report, rough_findings
 from fourf.lab.benches.file import BenchSource, opened
 from fourf.lab.calibration import mapping, retraining, stored
+from fourf.lab.calibration.freeing import with_free_masks
 from fourf.lab.calibration.stored import METHODS, Calibration
 from fourf.lab.capture import Frames, kept_in
 from fourf.lab.session import CHECK_FRAMES, DARK_FRAMES, Session
@@ -30,7 +30,7 @@ def calibrate(
     method: str = "twin",
     frames: int = FRAMES,
     steps: int | None = None,
-    data: str | None = None,
+    data: DataSource | None = None,
     keep: str | os.PathLike[str] | None = None,
     observer: Observer | None = None,
     report: Report = lambda step: None,
@@ -47,8 +47,6 @@ def calibrate(
     if not writing.is_unused(folder):
         raise FourfError(f"{folder} exists already; choose another --out")
     with opened(bench, run) as device:
-        if method == "twin" and not device.findings.errors:
-            align(run, device, frames=frames - refining.FRAMES, report=report)
         session = Session(run, device, frames - device.findings.frames)
         if method == "mapping":
             report("capturing training images")
@@ -76,7 +74,7 @@ def _by_mapping(
         frames = Frames(session, place, dataset, "train", images)
         matrix = mapping.fit_mapping(frames)
     used = DARK_FRAMES + CHECK_FRAMES + frames.count * session.twin.frames + session.stale
-    calibration = _calibration(session, "mapping", used, mapping=matrix)
+    calibration = _calibration(run, session, "mapping", used, mapping=matrix)
     with writing.locked(folder):
         retraining.start_run(run, run.design, dataset, folder)
         stored.write_stored(folder / stored.FILE, calibration)
@@ -95,22 +93,26 @@ def _by_training(
 ) -> Calibration:
     run, findings, extras = session.twin.run, session.bench.findings, {}
     if method == "twin":
+        findings = findings if findings.errors else rough_findings(session, report)
         report("fitting the twin")
         fit = refining.refine_twin(session, findings, dataset.train)
         findings = findings.model_copy(update={"errors": fit.errors})
         report("weighing the faults")
         faults = ranked_faults(session.twin, fit.errors, dataset.validation)
-        extras, batch = {"misfit": fit.misfit, "faults": faults}, run.design.training.batch
-        steps = steps or min(math.ceil(retraining.TWIN_IMAGES / batch), run.design.training.steps)
+        extras = {"misfit": fit.misfit, "faults": faults}
+        steps = steps or retraining.twin_steps(run.design)
     else:
         steps = _affordable(session, DARK_FRAMES, retraining.LOOP_BATCH, 1)
     report("retraining")
-    retraining.prepare(session.twin, findings.errors)
+    session.adopt(with_free_masks(session.twin))
+    retraining.prepare(session.twin, findings.errors, dataset)
     design = retraining.recipe(session.twin, findings.errors, dataset, steps, method == "loop")
     with writing.locked(folder):
         retraining.start_run(run, design, dataset, folder)
         retraining.retrain(session, findings, design, dataset, folder, method == "loop", observer)
-        calibration = _calibration(session, method, session.grabbed, findings=findings, **extras)
+        calibration = _calibration(
+            run, session, method, session.grabbed, findings=findings, **extras
+        )
         stored.write_stored(folder / stored.FILE, calibration)
     return calibration
 
@@ -127,14 +129,17 @@ def _affordable(session: Session, overhead: int, images: int, fewest: int) -> in
     return lots
 
 
-def _calibration(session: Session, method: str, frames: int, **results: object) -> Calibration:
+def _calibration(
+    run: Run, session: Session, method: str, frames: int, **results: object
+) -> Calibration:
     return Calibration.read(
         {
             "method": method,
-            "source": stored.weights_digest(session.twin.run),
+            "source": stored.weights_digest(run),
             "frames": session.bench.findings.frames + frames,
             "virtual": session.bench.virtual,
             "findings": session.bench.findings,
+            "names": session.twin.names,
             **results,
         }
     )

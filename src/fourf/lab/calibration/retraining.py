@@ -1,5 +1,7 @@
 """Training a run further for one bench: on its twin, or with the bench itself in the loop."""
 
+import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,40 +9,57 @@ import torch
 from torch import Tensor
 
 from fourf.analysis.evaluation import level_images, score
-from fourf.data import Dataset
+from fourf.data import Dataset, Split
 from fourf.design.files import fingerprint, read_design
 from fourf.design.schema import Design
 from fourf.lab.benches.bench import Take
-from fourf.lab.calibration.compensation import compensate, keep_from_the_wrap
+from fourf.lab.calibration.compensation import (
+    compensate_masks,
+    compensate_readout,
+    keep_from_the_wrap,
+)
 from fourf.lab.findings import Findings
 from fourf.lab.model import Errors, Model
 from fourf.lab.session import Session
+from fourf.nn import CameraReadout, FreeSpace, Relay
 from fourf.nn.readouts.readout import Illumination
 from fourf.runs import Run, writing
 from fourf.runs.format import Progress
 from fourf.tasks import task_for
-from fourf.training.loop import Observer, take_steps
+from fourf.training.loop import VALIDATION_IMAGES, Observer, take_steps
 from fourf.training.trainer import Trainer
 
-TWIN_IMAGES, TWIN_RATE = 40_000, 1.0
+TWIN_IMAGES, TWIN_RATE = 10_240, 0.3
 """How many images the twin trains on by default, and at what share of the design's rates."""
-LOOP_BATCH, LOOP_RATE = 16, 0.2
+LOOP_BATCH, LOOP_RATE = 16, 0.1
+ELECTRONIC = 1 / 3
+"""Of those images and rates, for an electronic readout. Its compensation leaves little to do."""
 WARM_UP = 0.05
+COMPARED_IMAGES = 256
 
 
-def prepare(twin: Model, errors: Errors) -> None:
-    """Start from masks that allow for the errors, and freeze any plate."""
-    compensate(twin, errors)
+def prepare(twin: Model, errors: Errors, dataset: Dataset) -> None:
+    """Start from weights that allow for the errors, and freeze any plate."""
+    compensate_masks(twin, errors)
+    compensate_readout(twin, errors, dataset.train.batch(slice(COMPARED_IMAGES))[0])
     for element in twin.network.elements:
         if hasattr(element, "pattern") and element.name not in twin.displays:
             element.requires_grad_(False)
+
+
+def twin_steps(design: Design) -> int:
+    return math.ceil(_share(design) * TWIN_IMAGES / design.training.batch)
+
+
+def _share(design: Design) -> float:
+    return ELECTRONIC if design.readout.kind == CameraReadout.kind else 1
 
 
 def recipe(twin: Model, errors: Errors, dataset: Dataset, steps: int, in_the_loop: bool) -> Design:
     """The run's design with a short training, which may lose as much light as the bench."""
     design, training = twin.run.design, twin.run.design.training
     batch, rate = (LOOP_BATCH, LOOP_RATE) if in_the_loop else (training.batch, TWIN_RATE)
-    floor = design.task.efficiency_floor
+    rate, floor = rate * _share(design), design.task.efficiency_floor
     if floor > 0:
         figures = score(
             twin.network, task_for(design.task), dataset.train, 64, [twin.optical(errors)]
@@ -89,7 +108,8 @@ def retrain(
             else _OnSlms(twin, design)
         )
         with twin.perturbed(findings.errors):
-            take_steps(trainer, dataset, folder, Progress(), observer)
+            few = Split(*dataset.validation.batch(slice(VALIDATION_IMAGES)))
+            take_steps(trainer, replace(dataset, validation=few), folder, Progress(), observer)
 
 
 class _OnSlms(Trainer):
@@ -98,6 +118,9 @@ class _OnSlms(Trainer):
         self.twin = twin
 
     def step(self, step: int, images: Tensor, labels: Tensor) -> Tensor:
+        for stage in self.network.elements:
+            if isinstance(stage, FreeSpace | Relay):
+                stage.eval()  # the errors hold still, so each hop gets an exact kernel, once
         loss = super().step(step, images, labels)
         keep_from_the_wrap(self.twin)
         return loss

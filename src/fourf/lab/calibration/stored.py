@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from fourf.exceptions import FourfError
-from fourf.lab.findings import Findings
-from fourf.lab.twin.costs import Fault
+from fourf.lab.findings import Fault, Findings
 from fourf.runs import Run
 from fourf.runs.files import write_atomically
 from fourf.settings import Settings
@@ -34,6 +33,8 @@ class Calibration(Settings):
     misfit: float | None = None
     faults: tuple[Fault, ...] = ()
     """Of a twin, the costliest first."""
+    names: tuple[str, ...] = ()
+    """What the bench calls each element. A freed convolution is a filter, but keeps its name."""
     mapping: tuple[tuple[float, ...], ...] | None = None
     """Added to the scores, as [features and then 1, classes]."""
 
@@ -44,7 +45,7 @@ class Calibration(Settings):
         return scores + features @ matrix[:-1] + matrix[-1]
 
     def summary(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"format", "source", "findings", "mapping"})
+        return self.model_dump(exclude={"format", "source", "findings", "names", "mapping"})
 
 
 def weights_digest(run: Run) -> str:

@@ -1,7 +1,7 @@
 """Errors in physical units, and the accuracy that each would cost if it were the only one."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,27 +10,13 @@ from torch import Tensor
 
 from fourf.data import Split
 from fourf.lab.camera_map import CAMERA
+from fourf.lab.findings import Fault
 from fourf.lab.model import Errors, Model
 from fourf.nn import Measurement
 from fourf.nn.errors import SHIFTS, show_error
 from fourf.tasks import task_for
 
 SCREENING_IMAGES, IMAGES, FINALISTS = 12, 400, 3
-
-
-@dataclass(frozen=True)
-class Fault:
-    element: str
-    error: str
-    size: float
-    """In SI units. For a shift it is the distance, and for an aberration the waves rms."""
-    text: str
-    cost: float | None = None
-    """The accuracy that it takes from the design. Only the costliest few are scored."""
-
-    @property
-    def name(self) -> str:
-        return f"{self.element}.{self.error}"
 
 
 def listed_faults(errors: Errors) -> list[Fault]:

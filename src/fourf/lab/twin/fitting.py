@@ -26,7 +26,7 @@ WORST_MISFIT = 0.12
 """Unrelated frames give 0.2 to 0.5."""
 SKETCHES = 1.4
 """Random projections of the Jacobian for each unknown."""
-CAUTION = 1e-4
+CAUTION = 1e-3
 """A typical error that the frames do not call for weighs as this share of a squared misfit."""
 GOOD_MISFIT = 0.03
 SETTLED = 1.5e-3
@@ -70,7 +70,7 @@ def fit_errors(
         curvature, first = _curvature(residuals, records, unknowns.count)
         caution = CAUTION * min(first, GOOD_MISFIT**2)
         values, vectors = torch.linalg.eigh(curvature)
-        whitening = vectors * (first / (values.clamp(min=0) + CAUTION * first)).sqrt()
+        whitening = vectors * (first / (values.clamp(min=0) + caution)).sqrt()
 
         def objective(point: Any) -> tuple[float, Any]:
             steps = (whitening @ torch.from_numpy(point)).requires_grad_()
@@ -108,11 +108,7 @@ def _residuals(
 ) -> Tensor:
     """Scaled so that their squares sum to about one if the twin is dark."""
     twin, take = session.twin, record.take
-    twin.network.stages.train()  # small errors then get no kernels of their own
-    try:
-        intensity, grid = twin.light(take.pictures, take.masks, errors)
-    finally:
-        twin.network.stages.eval()
+    intensity, grid = twin.light(take.pictures, take.masks, errors)
     camera = twin.camera_map(errors, orientation)
     expected = camera.recorded(intensity) / session.intensity(torch.ones(()), take.exposure)
     frames = torch.cat([record.signals, torch.ones_like(record.signals[:1])])

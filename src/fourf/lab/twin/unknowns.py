@@ -10,13 +10,14 @@ from torch import Tensor
 
 from fourf.analysis.typical_errors import error_sizes
 from fourf.lab.model import Errors, Model
-from fourf.nn import Nonlinearity
+from fourf.nn import Layer, Nonlinearity, Relay
 from fourf.nn.errors import SHIFTS
 from fourf.optics.aberrations import MODES
 
 LIKELY = {"crosstalk": 0.3, "unmodulated": 0.01}
 """Of any SLM. A fit cannot start from none, where these have no slope."""
-CAMERA_SIZES = {"rotation": 0.02, "scale": 0.02, "distortion": 0.02, "stray": 0.03}
+CAMERA_SIZES = {"rotation": 0.02, "distortion": 0.02, "stray": 0.03}
+SCALE = 0.02
 UNSEEN = ("noise", "wavelength", "defocus")
 """Frames cannot tell a wavelength from the gaps, nor a defocus from an aberration."""
 
@@ -68,11 +69,19 @@ def likely_errors(model: Model) -> dict[str, float]:
     }
 
 
+def _has_a_camera_lens(model: Model) -> bool:
+    """Behind a layer and a gap, a scale would be just that layer's defocus and another gap."""
+    parts = [each for each in model.network.elements if isinstance(each, Layer | Relay)]
+    return not parts or isinstance(parts[-1], Relay)
+
+
 def _unknowns(model: Model) -> list[Unknown]:
     network, width = model.network, max(model.region.size)
     unknowns = [Unknown(f"camera.{kind}", 0.03 * width) for kind in SHIFTS]
     unknowns += [Unknown(f"camera.{kind}", size) for kind, size in CAMERA_SIZES.items()]
     unknowns += [Unknown("camera.exposure", 0.5, least=-1), Unknown("laser.falloff", 0.5, 1, 1, -1)]
+    if _has_a_camera_lens(model):
+        unknowns.append(Unknown("camera.scale", SCALE))
     if any(isinstance(element, Nonlinearity) for element in network.elements):
         unknowns.append(Unknown("laser.power", 0.2, least=-1))
     for element in network.elements:
