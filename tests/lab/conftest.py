@@ -31,6 +31,11 @@ SMALL_OCNN = {
 
 
 @pytest.fixture(scope="session")
+def small_ocnn():
+    return SMALL_OCNN
+
+
+@pytest.fixture(scope="session")
 def diffractive(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lab") / "d2nn"
     return fourf.train("d2nn", folder, overrides=SMALL_D2NN, steps=120)

@@ -56,6 +56,7 @@ def align(
         str | None,
         typer.Option(metavar="PART", help='Follow a mask, like "layer 2", or the camera.'),
     ] = None,
+    data: Data = None,
     as_json: Json = False,
 ) -> None:
     """Find the camera, each mask and the exposure, and save them in the bench file."""
@@ -65,7 +66,7 @@ def align(
         with contextlib.closing(fourf.watch(run, bench, live)) as readings:
             lab_show.readings(readings, as_json)
         return
-    found = fourf.align(run, bench, phase_curves=phase_curves, report=lab_show.step)
+    found = fourf.align(run, bench, phase_curves=phase_curves, data=data, report=lab_show.step)
     show.result(found, as_json, lab_show.alignment)
 
 

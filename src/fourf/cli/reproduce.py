@@ -6,12 +6,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import fourf
+from fourf import units
 from fourf.cli import show
 from fourf.cli.options import Device, Json, Oversample
 from fourf.cli.sweep import titled_bars
 
 if TYPE_CHECKING:
     from fourf.workflows.reproduction import Reproduction, Result
+
+LABELS = {
+    "simulated": "simulation",
+    "raw": "virtual bench, no mapping",
+    "mapped": "virtual bench, with mapping",
+}
 
 
 def reproduce(
@@ -49,6 +56,8 @@ def _show(done: "Reproduction") -> None:
     typer.echo(f"{done.title}\n\nSimulated, on the test split, at oversample {done.oversample}:")
     head = ("row", "group", "paper, %", "ours, %", "gap", "efficiency", "steps", "")
     show.table([head, *map(_cells, done.rows)])
+    if done.bench:
+        _show_bench(done)
     if done.claims:
         typer.echo("\nClaims, on the validation split, in % ± one standard error:")
     for claim in done.claims:
@@ -65,6 +74,31 @@ def _show(done: "Reproduction") -> None:
         )
     if done.quick:
         typer.echo("\nThese quick runs are too short to confirm or refute the paper.")
+
+
+def _show_bench(done: "Reproduction") -> None:
+    first = done.bench[0]
+    typer.echo(
+        f"\nTable 1 in %, with the paper's in brackets. Ours are of {first.images} test images, "
+        f"and the mapping of {first.frames} training frames:"
+    )
+    rows = [
+        (
+            label,
+            *(f"{100 * c.ours[row]:.2f} ({100 * (c.published[row] or 0):.2f})" for c in done.bench),
+        )
+        for row, label in LABELS.items()
+    ]
+    show.table([("", *(each.column for each in done.bench)), *rows])
+    if done.cell:
+        power = units.power.show(done.cell[0].laser_power)
+        typer.echo(f"\nThe cell in against the cell out, both at {power}, ± one standard error:")
+        show.table(
+            [
+                (LABELS[c.row], f"{100 * c.gain:+.2f} ± {100 * c.error:.2f} points", c.verdict)
+                for c in done.cell
+            ]
+        )
 
 
 def _cells(row: "Result") -> tuple[str, ...]:

@@ -28,7 +28,7 @@ from fourf.runs.files import PARTIAL, write_atomically
 from fourf.runs.format import LOCK
 from fourf.settings import Settings
 
-RECORD, DARK = "capture.json", "dark.png"
+RECORD, DARK, CHECKED = "capture.json", "dark.png", ".checked"
 IMAGES_AT_ONCE, IMAGES_READ = 1000, 32
 Progress = Callable[[int, int], None]
 
@@ -105,6 +105,8 @@ class Frames:
         if images < 1:
             raise FourfError(f"{images} images are too few; ask for 1 or more")
         self.session, self.folder, self.split = session, folder, getattr(dataset, split)
+        if len(self.split) == 0:
+            raise FourfError(f"{dataset.name} has no {split} image; choose another --split")
         self.count, twin = min(images, len(self.split)), session.twin
         calibration = stored.calibration_of(twin.run)
         self.findings = session.bench.findings if calibration is None else calibration.findings
@@ -147,8 +149,9 @@ class Frames:
         if not (self.folder / DARK).is_file():
             _write(self.folder / DARK, session.take_dark(self._take([0], 0)).numpy())
         session.dark = torch.from_numpy(read_frame(self.folder / DARK, 16).signal)
-        if not self._path(0, 0).is_file():
+        if not (self.folder / CHECKED).is_file():
             session.refuse_lag(self._take([0], 0))
+            write_atomically(self.folder / CHECKED, b"")
         missing = [
             [n for n in range(self.count) if not self._path(n, frame).is_file()]
             for frame in range(session.twin.frames)

@@ -77,7 +77,7 @@ def _calibration(calibration: Calibration) -> list[Block]:
         ]
         caption = (
             "The costliest first. A cost is the accuracy that the twin loses with that fault "
-            "alone, on validation images; the rest are ordered by their loss on a few of those."
+            "alone, on validation images; the rest are ordered by how far they move the scores."
         )
         header = ("part", "fault", "size", "cost (points)")
         blocks.append(Table("What the twin found", caption, header, rows, words=2))

@@ -7,9 +7,7 @@ from typing import Any
 
 from fourf.analysis.evaluation import data_for
 from fourf.data import DataSource
-from fourf.design.files import read_design
 from fourf.exceptions import FourfError
-from fourf.lab import evaluation
 from fourf.lab.alignment.procedure import Report, align
 from fourf.lab.benches.virtual import VirtualBench
 from fourf.lab.calibration.procedure import FRAMES, calibrate, refuse_bad_plan
@@ -18,7 +16,6 @@ from fourf.lab.capture import kept_in
 from fourf.lab.evaluation import IMAGES, BenchEvaluation, evaluate_bench, on_bench
 from fourf.lab.findings import Fault
 from fourf.lab.twin.costs import ranked_faults
-from fourf.nn import CaesiumCell
 from fourf.nn.errors import SHIFTS
 from fourf.runs import RunSource, open_run, writing
 from fourf.training.loop import Observer
@@ -37,15 +34,6 @@ class Rehearsal:
     def summary(self) -> dict[str, Any]:
         own = ("seed", "severity", "shift_error", "hidden_faults")
         return {**self.evaluation.summary(), **{key: getattr(self, key) for key in own}}
-
-
-@dataclass(frozen=True)
-class TableColumn:
-    """A column of the first paper's Table 1. The two bench figures are from a virtual bench."""
-
-    simulated: float
-    raw: float
-    mapped: float
 
 
 def rehearse(
@@ -72,8 +60,7 @@ def rehearse(
     with kept_in(None) as scratch:
         report("scoring the bench as it is")
         before = evaluate_bench(run, bench, data=data, split=split, images=images)
-        if method != "twin":  # which aligns for itself
-            align(run, bench, frames=frames, data=data, report=report)
+        align(run, bench, frames=frames, data=data, report=report)
         folder = out or scratch / "calibration"
         options: dict[str, Any] = {"method": method, "frames": frames, "steps": steps, "data": data}
         found = calibrate(run, bench, folder, observer=observer, report=report, **options)
@@ -85,28 +72,6 @@ def rehearse(
         hidden = ranked_faults(bench.model, bench.faults, dataset.validation)
     result = replace(before, calibrated=after, calibration=found)
     return Rehearsal(result, seed, bench.severity, _shift_error(bench, found), hidden)
-
-
-def table_column(
-    run: RunSource, *, cell: bool = True, seed: int = 0, frames: int = FRAMES, images: int = IMAGES
-) -> TableColumn:
-    """The paper's procedure: no alignment, and a mapping matrix, here fitted on training frames.
-
-    Without the `cell`, any that the run has is taken out, at the same laser power and exposure.
-    One seed gives the same faults either way, and to every design with the same parts.
-    """
-    built = run = open_run(run)
-    if not cell and any(isinstance(each, CaesiumCell) for each in run.network().elements):
-        built = replace(run, design=read_design(run.design, {"caesium-cell.optical_depth": 0.0}))
-    bench = VirtualBench(built, seed)
-    with kept_in(None) as scratch:
-        calibrate(run, bench, scratch / "mapping", method="mapping", frames=frames)
-        scored = evaluate_bench(run, bench, scratch / "mapping", images=images)
-    assert scored.calibrated is not None
-    ideal = scored.simulated
-    if built is not run:
-        ideal = evaluation.simulated(built, data_for(run), "test", images)
-    return TableColumn(ideal.accuracy, scored.raw.accuracy, scored.calibrated.accuracy)
 
 
 def _shift_error(bench: VirtualBench, found: Calibration) -> float | None:

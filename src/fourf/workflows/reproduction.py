@@ -22,6 +22,7 @@ from fourf.runs.format import WEIGHTS
 from fourf.settings import Settings
 from fourf.training.sharing import Watch, claimed, refuse_torchrun, saved_run, unwatched
 from fourf.training.starting import train
+from fourf.workflows.bench_table import ROWS, CellEffect, cell_effects, kept_column
 from fourf.workflows.papers import Paper, Row, read_paper
 from fourf.workflows.verdicts import Reading, Verdict, judge
 
@@ -49,12 +50,27 @@ class Result:
 
 
 @dataclass(frozen=True)
+class BenchResult:
+    """A column of Table 1: `simulated`, `raw` and `mapped`, as fractions."""
+
+    name: str
+    column: str
+    published: dict[str, float | None]
+    ours: dict[str, float]
+    images: int
+    frames: int
+    virtual: bool = True
+
+
+@dataclass(frozen=True)
 class Reproduction:
     title: str
     quick: bool
     oversample: int
     rows: list[Result]
     claims: list[Verdict]
+    bench: list[BenchResult]
+    cell: list[CellEffect]
 
 
 class _Tested(Settings):
@@ -105,7 +121,29 @@ def reproduce(
         if row.validation_accuracy is not None
     }
     claims = [judge(each, readings) for each in paper.claims if designs.keys() >= set(each.rows)]
-    return Reproduction(paper.title, quick, oversample, results, claims)
+    bench, cell = _on_a_bench(paper, designs, folder, quick, watch)
+    return Reproduction(paper.title, quick, oversample, results, claims, bench, cell)
+
+
+def _on_a_bench(
+    paper: Paper, designs: dict[str, Design], folder: Path, quick: bool, watch: Watch
+) -> tuple[list[BenchResult], list[CellEffect]]:
+    results, columns = [], {}
+    for row in paper.rows:
+        if row.bench is None or row.name not in designs:
+            continue
+        if (run := _own_run(folder / row.name, designs[row.name])) and run.finished:
+            with watch(f"taking {row.name} to a virtual bench"):
+                found = columns[row.name] = kept_column(run, quick)
+            published = {"simulated": row.published, **row.bench.model_dump(exclude={"column"})}
+            ours = {name: getattr(found, name) for name in ROWS}
+            results.append(
+                BenchResult(row.name, row.bench.column, published, ours, found.images, found.frames)
+            )
+    if paper.cell_in_and_out is None or not columns.keys() >= set(paper.cell_in_and_out):
+        return results, []
+    within, without = paper.cell_in_and_out
+    return results, cell_effects(columns[within], columns[without], designs[within].laser.power)
 
 
 def _own_run(folder: Path, design: Design) -> Run | None:

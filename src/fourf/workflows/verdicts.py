@@ -70,7 +70,7 @@ def _arm(label: str, seeds: Sequence[Reading], scatter: float) -> Arm:
     return Arm(label, mean, math.sqrt(variance), len(seeds), seeds[0].steps)
 
 
-def _lead(ahead: Sequence[Arm], behind: Sequence[Arm]) -> int:
+def lead(ahead: Sequence[Arm], behind: Sequence[Arm]) -> int:
     """The sign of the difference between two sums, or 0 if noise could explain it."""
     difference = sum(arm.accuracy for arm in ahead) - sum(arm.accuracy for arm in behind)
     margin = STANDARD_ERRORS * math.hypot(*(arm.error for arm in (*ahead, *behind)))
@@ -83,14 +83,14 @@ def _outcome(least_lead: int) -> Outcome:
 
 def _best(arms: list[Arm]) -> Outcome:
     """The first arm beats every other."""
-    return _outcome(min(_lead(arms[:1], [rival]) for rival in arms[1:]))
+    return _outcome(min(lead(arms[:1], [rival]) for rival in arms[1:]))
 
 
 def _optimum_moves(*sets: list[Arm]) -> Outcome:
     """Each set has the same settings on other data, and the best of one loses on another."""
     bests = [max(range(len(arms)), key=lambda n: arms[n].accuracy) for arms in sets]
     for (one, first), (other, second) in itertools.combinations(zip(sets, bests, strict=True), 2):
-        if _lead([one[first]], [one[second]]) > 0 and _lead([other[second]], [other[first]]) > 0:
+        if lead([one[first]], [one[second]]) > 0 and lead([other[second]], [other[first]]) > 0:
             return "held"
     n = bests[0]
     if all(_best([arms[n], *arms[:n], *arms[n + 1 :]]) == "held" for arms in sets):
@@ -100,7 +100,7 @@ def _optimum_moves(*sets: list[Arm]) -> Outcome:
 
 def _sooner(quick: list[Arm], slow: list[Arm]) -> Outcome:
     """Each set is a short and a full run, and the first set's short run is nearer its full one."""
-    return _outcome(_lead([quick[0], slow[1]], [quick[1], slow[0]]))
+    return _outcome(lead([quick[0], slow[1]], [quick[1], slow[0]]))
 
 
 TESTS: Mapping[str, Callable[..., Outcome]] = {

@@ -66,7 +66,6 @@ def test_the_second_camera_places_the_fourier_mask(convolutional):
     found = place_fourier_mask(Session(convolutional, bench))
     for kind, slack in {"shift_y": 6e-6, "shift_x": 6e-6, "rotation": 8e-3, "scale": 0.02}.items():
         name = f"binary-filter.{kind}"
-        print(name, found[name], bench.faults[name])
         assert found[name] == pytest.approx(bench.faults[name], abs=slack), name
 
 

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fourf import FourfError
+from fourf.lab.benches.bench import Take
 from fourf.lab.benches.faults import drawn_faults
 from fourf.lab.benches.virtual import VirtualBench
 from fourf.lab.evaluation import evaluate_bench
@@ -75,3 +76,23 @@ def test_a_bench_without_faults_gives_the_simulated_light(diffractive):
 def test_an_absurd_severity_is_refused(diffractive):
     with pytest.raises(FourfError, match="severity from 0 to 4"):
         VirtualBench(diffractive, severity=math.nan)
+
+
+def test_the_cells_short_cut_agrees_with_the_padded_cell(convolutional, images):
+    bench = VirtualBench(convolutional, 1)
+    model, cell = bench.model, bench.model.network.stages[-1]
+    pictures, lights = model.pictures(torch.nn.functional.pad(images, [2] * 4)), []
+    for change in ({}, {"periodic": False}, {"law": "thin"}):
+        cell.settings = cell.settings.model_copy(update=change)
+        lights.append(model.light(pictures, model.masks(), bench.faults)[0])
+    quick, padded, thin = lights
+    assert (quick - padded).norm() < 0.005 * padded.norm() < (thin - padded).norm() / 5
+
+
+def test_the_bench_is_finer_than_training_and_flickers(diffractive, images):
+    bench, model = VirtualBench(diffractive, severity=0), Model(diffractive)
+    assert bench.model.network.planes()[-1].grid.pitch == model.read_grid.pitch / 2
+    exposure = model.exposure(bench.cameras["main"], images, {})
+    take = Take(model.pictures(images[:1]).expand(100, -1, -1), model.masks(), exposure)
+    sums = np.array([(frame.signal - 0.01).sum() for frame in bench.frames(take)])
+    assert sums.std() / sums.mean() == pytest.approx(0.01, rel=0.3)

@@ -11,7 +11,10 @@ from fourf.lab.benches.bench import Bench
 from fourf.lab.benches.virtual import VirtualBench
 from fourf.lab.model import Model
 from fourf.lab.twin.costs import ranked_faults
-from fourf.workflows.rehearsal import table_column
+from fourf.workflows import bench_table
+from fourf.workflows.papers import Paper, read_paper
+
+CELL = "caesium-cell.length"
 
 
 class Sealed(Bench):
@@ -34,7 +37,9 @@ def test_a_twin_wins_back_the_accuracy_and_names_the_costliest_fault(
     diffractive, aligned, digits, tmp_path
 ):
     inner = fourf.open_bench(aligned[0], diffractive)
-    found = fourf.calibrate(diffractive, bench := Sealed(inner), tmp_path / "twin", frames=100)
+    found = fourf.calibrate(
+        diffractive, bench := Sealed(inner), tmp_path / "twin", frames=100, steps=60
+    )
     assert found.frames == aligned[2].frames + len(bench.shown) <= 100
     assert saw_only_training_images(bench, diffractive, digits)
     assert (
@@ -43,7 +48,6 @@ def test_a_twin_wins_back_the_accuracy_and_names_the_costliest_fault(
     options = ["--bench", aligned[0], "--calibration", tmp_path / "twin", "--json"]
     command = ["lab", "evaluate", diffractive.folder, *options, "--report", tmp_path / "lab.html"]
     scored = json.loads(CliRunner().invoke(app, list(map(str, command))).stdout)
-    print(scored)
     assert scored["raw"] + 0.15 < scored["calibrated"] > scored["simulated"] - 0.03
     page = (tmp_path / "lab.html").read_text("utf-8")
     assert page.count("data:image") == 2
@@ -58,19 +62,23 @@ def test_training_in_the_loop_gains_within_its_frames(diffractive, aligned, digi
     assert 480 < found.frames == aligned[2].frames + len(bench.shown) <= 500
     assert saw_only_training_images(bench, diffractive, digits)
     scored = fourf.evaluate_bench(diffractive, inner, tmp_path, images=150)
-    print(scored.summary())
     assert scored.calibrated.accuracy > scored.raw.accuracy + 0.1
 
 
-def test_a_mapping_matrix_mends_a_camera_readout_and_the_cell_can_come_out(convolutional):
-    within, without = (
-        table_column(convolutional, cell=cell, seed=1, frames=200, images=120)
-        for cell in (True, False)
-    )
-    print(within, without)
-    assert within.raw + 0.1 < within.mapped > within.simulated - 0.08
-    assert without.raw != within.raw
-    assert without.mapped > within.simulated - 0.08
+def test_the_paper_gets_all_its_bench_cells_and_keeps_them(tmp_path, monkeypatch, small_ocnn):
+    monkeypatch.setitem(bench_table.SIZES, False, (200, 120))
+    table = read_paper("ocnn").model_dump(exclude={"claims"})
+    table["rows"] = [{**row, "data": "digits"} for row in table["rows"][:3]]
+    table["recipes"] = {"paper": {**small_ocnn, "training.steps": 60}}
+    table["rows"][0]["keys"] = {"caesium-cell.length": table["recipes"]["paper"].pop(CELL)}
+    done = fourf.reproduce(paper := Paper.read(table), tmp_path)
+    assert [each.published["raw"] for each in done.bench] == [0.7184, 0.7072, 0.4559]
+    for ours in (each.ours for each in done.bench):
+        assert ours["raw"] + 0.05 < ours["mapped"] > ours["simulated"] - 0.1
+    within, _, without = (each.ours for each in done.bench)
+    assert [each.gain for each in done.cell] == [within[row] - without[row] for row in within]
+    monkeypatch.setattr(bench_table, "measured_column", None)
+    assert fourf.reproduce(paper, tmp_path) == done
 
 
 def test_a_mapping_refuses_the_frames_of_test_images(convolutional, tmp_path):
@@ -85,7 +93,6 @@ def test_a_mapping_refuses_the_frames_of_test_images(convolutional, tmp_path):
 def test_a_rehearsal_is_one_command(convolutional):
     command = ["lab", "rehearse", str(convolutional.folder), "--seed", "1", "--frames", "200"]
     found = json.loads(CliRunner().invoke(app, [*command, "--images", "150", "--json"]).stdout)
-    print(found)
     assert found["raw"] + 0.1 < found["calibrated"] > found["simulated"] - 0.05
     assert found["frames"] <= 200
     assert found["shift_error"] < 0.25

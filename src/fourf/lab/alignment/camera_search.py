@@ -35,7 +35,8 @@ def find_camera(
         turned = upright(frames, orientation)
         pixels = Grid((turned.shape[-2], turned.shape[-1]), session.pitch)
         seen = resample(turned, pixels, pixels.window().sampled(cells.pitch))
-        surface = sum(map(scipy.signal.correlate, _features(seen), _features(expected))) / len(seen)
+        surfaces = map(scipy.signal.correlate, _features(seen), _features(expected))
+        surface = np.mean(list(surfaces), 0)
         peak = np.array(np.unravel_index(np.argmax(surface), surface.shape))
         shift = ((np.array(surface.shape) - 1) / 2 - peak) * cells.pitch + cells.offset
         matches.append((surface.max(), orientation, shift))

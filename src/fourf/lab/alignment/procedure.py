@@ -79,11 +79,6 @@ def align(
     )
 
 
-def rough_findings(session: Session, report: Report) -> Findings:
-    """The first half of an alignment, from which a twin can start. The bench does not keep it."""
-    return _roughly(Probes(session), False, report)
-
-
 @contextlib.contextmanager
 def _afresh(bench: Bench, keep_curves: bool) -> Iterator[None]:
     """The bench forgets its findings, but has them back if the measurement fails."""
@@ -115,7 +110,7 @@ def _roughly(probes: Probes, curves: bool, report: Report) -> Findings:
     report("fitting smooth patterns")
     records.append(probes.patch(COARSE, DOT, errors))
     unknowns = Unknowns(twin, errors, lambda name: not name.endswith(FAINT))
-    fit = fit_errors(session, records, unknowns, orientation, blur=4, iterations=12)
+    fit = fit_errors(session, records, unknowns, orientation, blur=4, iterations=10)
     found = {"orientation": orientation, "errors": likely_errors(twin) | fit.errors}
     return bench.findings.model_copy(update=found)
 

@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterator
+from importlib import metadata
 from pathlib import Path
 
 import tomlkit
@@ -11,7 +12,7 @@ from fourf.design.files import read_toml
 from fourf.design.measurements import inline_measurements
 from fourf.exceptions import FourfError
 from fourf.lab.benches.bench import Bench
-from fourf.lab.benches.settings import BenchSettings
+from fourf.lab.benches.settings import ENTRY_POINTS, BenchSettings
 from fourf.lab.benches.virtual import VirtualBench
 from fourf.runs import Run, RunSource, open_run
 from fourf.runs.files import write_atomically
@@ -67,6 +68,9 @@ def _connected(settings: BenchSettings, run: Run, folder: Path) -> Bench:
         from fourf.lab.benches.folder import FolderBench
 
         return FolderBench.described(settings, run, folder)
-    from fourf.lab.benches.hardware import SlmsuiteBench
+    if settings.kind == "slmsuite":
+        from fourf.lab.benches.hardware import SlmsuiteBench
 
-    return SlmsuiteBench.described(settings, run)
+        return SlmsuiteBench.described(settings, run)
+    entry, *_ = metadata.entry_points(group=ENTRY_POINTS, name=settings.kind)
+    return entry.load()(settings, run, folder)

@@ -1,5 +1,6 @@
 """The tables of a bench file."""
 
+from importlib import metadata
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
@@ -7,11 +8,12 @@ from pydantic import BeforeValidator, Field, Strict
 
 from fourf import units
 from fourf.devices import AnyModulator, Camera
-from fourf.exceptions import FourfError
+from fourf.exceptions import FourfError, suggestion
 from fourf.lab.findings import Findings
 from fourf.runs import Run
 from fourf.settings import Number, Settings, si_value
 
+ENTRY_POINTS = "fourf.benches"
 LONGEST_WAIT = 7 * 24 * 3600
 Wait = Annotated[
     float,
@@ -23,6 +25,7 @@ KEYS = {
     "folder": {"folder", "timeout", "settle", "cameras", "displays"},
     "slmsuite": {"timeout", "settle", "cameras", "displays"},
 }
+OTHERS_KEYS = {"options", *KEYS["slmsuite"]}
 
 
 class Driven(Settings):
@@ -44,7 +47,7 @@ class DisplaySettings(Driven):
 
 class BenchSettings(Settings):
     format: Literal[1] = 1
-    kind: Literal["virtual", "folder", "slmsuite"]
+    kind: str
     seed: Annotated[int, Strict()] = 0
     severity: Number | None = None
     folder: str = "exchange"
@@ -53,6 +56,8 @@ class BenchSettings(Settings):
     """For one frame."""
     cameras: dict[Literal["main", "fourier"], CameraSettings] = Field(default_factory=dict)
     displays: dict[str, DisplaySettings] = Field(default_factory=dict)
+    options: dict[str, Any] = Field(default_factory=dict)
+    """For a kind from another package."""
     findings: Findings = Findings()
 
     def camera(self, name: str, run: Run) -> Camera | None:
@@ -62,6 +67,11 @@ class BenchSettings(Settings):
 
     @pydantic.model_validator(mode="after")
     def _refuse_keys_of_another_kind(self) -> Self:
-        for key in sorted(self.model_fields_set - KEYS[self.kind] - {"format", "kind", "findings"}):
+        if self.kind not in KEYS:
+            kinds = sorted({*KEYS, *metadata.entry_points(group=ENTRY_POINTS).names})
+            if self.kind not in kinds:
+                raise FourfError(f"unknown kind {self.kind!r}; {suggestion(self.kind, kinds)}")
+        own = {"format", "kind", "findings", *KEYS.get(self.kind, OTHERS_KEYS)}
+        for key in sorted(self.model_fields_set - own):
             raise FourfError(f"a {self.kind} bench has no {key}; remove it, or change the kind")
         return self

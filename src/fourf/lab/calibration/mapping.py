@@ -29,7 +29,7 @@ def fit_mapping(frames: Frames) -> tuple[tuple[float, ...], ...]:
     for light, images, _ in frames.batches():
         scores, features = read_out(network, light)
         rows.append((features, network(images) - scores))
-    features, missing = (torch.cat(column).double().numpy() for column in zip(*rows, strict=True))
-    fit = RidgeCV(RIDGES * max(features.var(0).sum(), 1e-12)).fit(features, missing)
+    seen, missing = (torch.cat(column).double().numpy() for column in zip(*rows, strict=True))
+    fit = RidgeCV(RIDGES * (seen.var(0).sum() + 1e-12)).fit(seen, missing)
     matrix = np.vstack([fit.coef_.reshape(missing.shape[1], -1).T, fit.intercept_])
     return tuple(map(tuple, matrix.tolist()))

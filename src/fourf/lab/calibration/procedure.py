@@ -6,7 +6,7 @@ from pathlib import Path
 from fourf.analysis.evaluation import data_for
 from fourf.data import Dataset, DataSource
 from fourf.exceptions import FourfError, suggestion
-from fourf.lab.alignment.procedure import Report, rough_findings
+from fourf.lab.alignment.procedure import Report, align
 from fourf.lab.benches.file import BenchSource, opened
 from fourf.lab.calibration import mapping, retraining, stored
 from fourf.lab.calibration.freeing import with_free_masks
@@ -47,6 +47,8 @@ def calibrate(
     if not writing.is_unused(folder):
         raise FourfError(f"{folder} exists already; choose another --out")
     with opened(bench, run) as device:
+        if method == "twin" and not device.findings.errors:
+            align(run, device, frames=frames - refining.FRAMES, data=data, report=report)
         session = Session(run, device, frames - device.findings.frames)
         if method == "mapping":
             report("capturing training images")
@@ -77,7 +79,7 @@ def _by_mapping(
     calibration = _calibration(run, session, "mapping", used, mapping=matrix)
     with writing.locked(folder):
         retraining.start_run(run, run.design, dataset, folder)
-        stored.write_stored(folder / stored.FILE, calibration)
+        _store(folder, calibration)
         writing.finish(folder, run.weights, run.progress)
     return calibration
 
@@ -91,9 +93,8 @@ def _by_training(
     observer: Observer,
     report: Report,
 ) -> Calibration:
-    run, findings, extras = session.twin.run, session.bench.findings, {}
+    run, findings, extras = session.twin.run, session.bench.findings, dict[str, object]()
     if method == "twin":
-        findings = findings if findings.errors else rough_findings(session, report)
         report("fitting the twin")
         fit = refining.refine_twin(session, findings, dataset.train)
         findings = findings.model_copy(update={"errors": fit.errors})
@@ -104,16 +105,20 @@ def _by_training(
     else:
         steps = _affordable(session, DARK_FRAMES, retraining.LOOP_BATCH, 1)
     report("retraining")
+    extras["findings"] = findings
     session.adopt(with_free_masks(session.twin))
     retraining.prepare(session.twin, findings.errors, dataset)
     design = retraining.recipe(session.twin, findings.errors, dataset, steps, method == "loop")
     with writing.locked(folder):
         retraining.start_run(run, design, dataset, folder)
+        # Before the weights too, so that no stopped calibration can pass for an ordinary run.
+        _store(folder, _calibration(run, session, method, session.grabbed, **extras))
         retraining.retrain(session, findings, design, dataset, folder, method == "loop", observer)
-        calibration = _calibration(
-            run, session, method, session.grabbed, findings=findings, **extras
-        )
-        stored.write_stored(folder / stored.FILE, calibration)
+        return _store(folder, _calibration(run, session, method, session.grabbed, **extras))
+
+
+def _store(folder: Path, calibration: Calibration) -> Calibration:
+    stored.write_stored(folder / stored.FILE, calibration)
     return calibration
 
 

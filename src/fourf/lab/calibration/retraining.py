@@ -81,6 +81,7 @@ def recipe(twin: Model, errors: Errors, dataset: Dataset, steps: int, in_the_loo
 def start_run(source: Run, design: Design, dataset: Dataset, folder: Path) -> None:
     changes = {
         "seed": design.training.seed,
+        "data": dataset.name,
         "init": source.folder.resolve().name,
         "design_sha256": fingerprint(design.table()),
         "versions": writing.versions(),

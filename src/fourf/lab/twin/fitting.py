@@ -24,12 +24,12 @@ BRIGHTNESS = 0.05
 """The weight of a frame's brightness against its shape. Lasers flicker, so it is trusted less."""
 WORST_MISFIT = 0.12
 """Unrelated frames give 0.2 to 0.5."""
-SKETCHES = 1.4
+SKETCHES = 1.5
 """Random projections of the Jacobian for each unknown."""
 CAUTION = 1e-3
 """A typical error that the frames do not call for weighs as this share of a squared misfit."""
 GOOD_MISFIT = 0.03
-SETTLED = 1.5e-3
+SETTLED = 6e-4
 """A fit ends with a step that gains less than this share of what is left."""
 
 
@@ -60,6 +60,7 @@ def fit_errors(
 
     Shifts, gaps and aberrations mimic each other, and leave a valley too narrow for any gradient
     method. So the Gauss–Newton matrix is estimated first, and L-BFGS runs where that is round.
+    The valley bends, so the last fit has to start near its floor.
     """
 
     def residuals(steps: Tensor, record: Record) -> Tensor:
@@ -126,10 +127,8 @@ def _curvature(
 ) -> tuple[Tensor, float]:
     """JᵀJ, as the mean of (Jᵀv)(Jᵀv)ᵀ over random signs v, and the sum of squares."""
     steps = torch.zeros(count, dtype=torch.float64, requires_grad=True)
-    generator, each = (
-        torch.Generator().manual_seed(0),
-        int((SKETCHES * count + 8) / len(records)) + 1,
-    )
+    generator = torch.Generator().manual_seed(0)
+    each = int((SKETCHES * count + 8) / len(records)) + 1
     rows, total = [], 0.0
     for record in records:
         values = residuals(steps, record)

@@ -1,14 +1,16 @@
 """From an alignment to a twin: fine patterns, and training images through the trained masks."""
 
 from fourf.data import Split
-from fourf.lab.alignment.probes import DOT, FINE, MEDIUM, Probes
+from fourf.lab.alignment.probes import DOT, FINE, MEDIUM, PICTURES, Probes
 from fourf.lab.findings import Findings
-from fourf.lab.session import Session
+from fourf.lab.session import DARK_FRAMES, Session
 from fourf.lab.twin.fitting import Fit, fit_errors, refuse_misfit
 from fourf.lab.twin.unknowns import Unknowns, likely_errors
 
 IMAGES = 4
 TAKES = ((MEDIUM, DOT), (MEDIUM, 1), (MEDIUM, DOT), (FINE, 1 / 4), (FINE, DOT))
+FRAMES = DARK_FRAMES + IMAGES + PICTURES * len(TAKES)
+"""What it takes, unless an exposure has to be found again."""
 
 
 def refine_twin(session: Session, aligned: Findings, train: Split) -> Fit:
@@ -16,6 +18,7 @@ def refine_twin(session: Session, aligned: Findings, train: Split) -> Fit:
     errors = likely_errors(twin) | errors
     records = [probes.record(twin.pictures(train.batch(slice(IMAGES))[0]), twin.masks(), errors)]
     records += [probes.patch(grain, side, errors) for grain, side in TAKES]
-    fit = fit_errors(session, records, Unknowns(twin, errors), aligned.orientation, blur=1)
+    unknowns = Unknowns(twin, errors)
+    fit = fit_errors(session, records, unknowns, aligned.orientation, blur=1, iterations=80)
     refuse_misfit(fit)
     return fit

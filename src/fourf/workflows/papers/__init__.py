@@ -14,6 +14,14 @@ from fourf.exceptions import FourfError, suggestion
 from fourf.settings import Fraction, Settings
 
 
+class BenchFigures(Settings):
+    """The paper's accuracies on its bench, without and with the mapping matrix."""
+
+    column: str
+    raw: Fraction
+    mapped: Fraction
+
+
 class Row(Settings):
     """One training. Its name is that of its folder."""
 
@@ -28,6 +36,7 @@ class Row(Settings):
     """The paper's accuracy."""
     tested: bool = True
     """Whether the test split is read. A row that only serves a claim leaves it alone."""
+    bench: BenchFigures | None = None
 
 
 class Claim(Settings):
@@ -52,6 +61,8 @@ class Paper(Settings):
     recipes: dict[str, dict[str, Any]]
     rows: tuple[Row, ...]
     claims: tuple[Claim, ...] = ()
+    cell_in_and_out: tuple[str, str] | None = None
+    """Two rows with a bench, which differ only in the cell."""
 
     def design(self, row: Row, quick: bool = False) -> Design:
         keys = {key: value for name in row.recipes for key, value in self.recipes[name].items()}
