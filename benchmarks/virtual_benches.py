@@ -18,7 +18,7 @@ from fourf.runs.files import write_atomically
 
 SEEDS = range(101, 106)
 HEADINGS = (
-    "run|seed|simulated, %|raw, %|calibrated, %|frames|worst shift, pixels|"
+    "run|seed|simulated, %|raw, %|calibrated, %|frames|masks, pixels|camera, pixels|"
     "costliest fault|named|CPU seconds"
 )
 
@@ -49,9 +49,10 @@ def accuracies(rows):
 def cells(row):
     truth, named = costliest(row["hidden_faults"]), costliest(row["faults"])
     shift = "" if row["shift_error"] is None else f"{row['shift_error']:.2f}"
+    camera = f"{row['camera_error']:.2f}"
     verdict = named and ("yes" if named == truth else f"no: {named}")
     frames, seconds = row["frames"], round(row["seconds"])
-    return [row["seed"], *accuracies([row]), frames, shift, truth, verdict, seconds]
+    return [row["seed"], *accuracies([row]), frames, shift, camera, truth, verdict, seconds]
 
 
 def main():
@@ -74,7 +75,7 @@ def main():
     lines = [HEADINGS.split("|"), ["---"] * len(HEADINGS.split("|"))]
     for run, own in rows.items():
         lines += [[f"`{run.name}`", *cells(row)] for row in own]
-        lines.append([f"`{run.name}`", "mean", *accuracies(own), *[""] * 5])
+        lines.append([f"`{run.name}`", "mean", *accuracies(own), *[""] * 6])
     for line in lines:
         print("|", " | ".join(map(str, line)), "|")
 

@@ -28,11 +28,13 @@ class Rehearsal:
     severity: float
     shift_error: float | None
     """How far off the worst of the masks' fitted shifts is, in pixels of its device."""
+    camera_error: float
+    """The same for the camera's shift, in samples of the simulated light."""
     hidden_faults: list[Fault]
     """The truth that a twin's faults are marked against, the costliest first."""
 
     def summary(self) -> dict[str, Any]:
-        own = ("seed", "severity", "shift_error", "hidden_faults")
+        own = ("seed", "severity", "shift_error", "camera_error", "hidden_faults")
         return {**self.evaluation.summary(), **{key: getattr(self, key) for key in own}}
 
 
@@ -71,16 +73,15 @@ def rehearse(
         report("weighing the hidden faults")
         hidden = ranked_faults(bench.model, bench.faults, dataset.validation)
     result = replace(before, calibrated=after, calibration=found)
-    return Rehearsal(result, seed, bench.severity, _shift_error(bench, found), hidden)
+    model = bench.model
+    pitches = {
+        n: (each.settings.device or each.settings).pitch for n, each in model.displays.items()
+    }
+    masks = max((_miss(bench, found, n) / pitch for n, pitch in pitches.items()), default=None)
+    camera = _miss(bench, found, "camera") / model.read_grid.pitch
+    return Rehearsal(result, seed, bench.severity, masks, camera, hidden)
 
 
-def _shift_error(bench: VirtualBench, found: Calibration) -> float | None:
-    return max(
-        (
-            abs(found.findings.errors[f"{name}.{axis}"] - bench.faults[f"{name}.{axis}"])
-            / (each.settings.device or each.settings).pitch
-            for name, each in bench.model.displays.items()
-            for axis in SHIFTS
-        ),
-        default=None,
-    )
+def _miss(bench: VirtualBench, found: Calibration, part: str) -> float:
+    names = (f"{part}.{axis}" for axis in SHIFTS)
+    return max(abs(found.findings.errors[name] - bench.faults[name]) for name in names)

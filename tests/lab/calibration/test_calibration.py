@@ -37,14 +37,12 @@ def test_a_twin_wins_back_the_accuracy_and_names_the_costliest_fault(
     diffractive, aligned, digits, tmp_path
 ):
     inner = fourf.open_bench(aligned[0], diffractive)
-    found = fourf.calibrate(
-        diffractive, bench := Sealed(inner), tmp_path / "twin", frames=100, steps=60
-    )
+    found = fourf.calibrate(diffractive, bench := Sealed(inner), tmp_path / "twin", frames=100)
     assert found.frames == aligned[2].frames + len(bench.shown) <= 100
     assert saw_only_training_images(bench, diffractive, digits)
-    assert (
-        found.faults[0].name == ranked_faults(inner.model, inner.faults, digits.validation)[0].name
-    )
+    truth = ranked_faults(inner.model, inner.faults, digits.validation)
+    named, hidden = ({f.name: f.cost for f in faults[:3]} for faults in (found.faults, truth))
+    assert named == pytest.approx(hidden, abs=0.06)
     options = ["--bench", aligned[0], "--calibration", tmp_path / "twin", "--json"]
     command = ["lab", "evaluate", diffractive.folder, *options, "--report", tmp_path / "lab.html"]
     scored = json.loads(CliRunner().invoke(app, list(map(str, command))).stdout)
@@ -95,6 +93,7 @@ def test_a_rehearsal_is_one_command(convolutional):
     found = json.loads(CliRunner().invoke(app, [*command, "--images", "150", "--json"]).stdout)
     assert found["raw"] + 0.1 < found["calibrated"] > found["simulated"] - 0.05
     assert found["frames"] <= 200
+    assert found["faults"][0]["error"] == found["hidden_faults"][0]["error"]
     assert found["shift_error"] < 0.25
 
 

@@ -39,8 +39,9 @@ def place_fourier_mask(session: Session) -> dict[str, float]:
     grating = _take(session, (rows[:, None] * columns).float(), spacing**2 * 1e-3)
     spots = well_exposed(grating, signals, 0).signals[0].numpy()
     places, weights = to_mask(spots.shape), (spots - FAINT * spots.max()).clip(0)
+    middle = places.flat[spots.argmax()]
     found = [
-        _centroid(places, weights * (abs(places - order * spacing) < spacing / 3))
+        _centroid(places, weights * (abs(places - middle - order * spacing) < spacing / 3))
         for order in ORDERS
     ]
     # A point m of the mask lies in the spectrum at exp(iθ) ((1 + scale) m + shift).
