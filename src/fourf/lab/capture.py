@@ -134,7 +134,8 @@ class Frames:
             light = self.session.illumination(
                 signals.unflatten(0, (len(part), -1)), self.exposure, self.findings
             )
-            yield light, *self.split.batch(slice(part.start, part.stop))
+            images, labels = self.split.batch(slice(part.start, part.stop))
+            yield light, images, labels
 
     def _path(self, image: int, frame: int) -> Path:
         return self.folder / f"{image:06}-{frame}.png"

@@ -62,7 +62,7 @@ class SlmsuiteBench(Bench):
         # slmsuite logs to the standard output that it first meets, which is kept for results.
         with contextlib.redirect_stdout(sys.stderr), contextlib.ExitStack() as stack:
             displays = {n: _driver(n, "slms", d, stack) for n, d in settings.displays.items()}
-            cameras = {n: _driver(n, "cameras", c, stack) for n, c in settings.cameras.items()}
+            cameras = {str(n): _driver(n, "cameras", c, stack) for n, c in settings.cameras.items()}
             bench = cls(
                 run,
                 displays,
@@ -99,7 +99,7 @@ class SlmsuiteBench(Bench):
             count = driver.averaging or 1
             images = [driver.get_image(self.timeout, hdr=False, averaging=1) for _ in range(count)]
         frames = [as_frame(image, self.cameras[camera].bits, f"from {name}") for image in images]
-        mean = np.mean([frame.counts for frame in frames], 0, dtype=np.float32)
+        mean = np.stack([frame.counts for frame in frames]).mean(0, np.float32)
         return frames[0] if count == 1 else Frame(mean, frames[0].bits)
 
     def close(self) -> None:

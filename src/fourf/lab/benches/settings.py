@@ -62,7 +62,7 @@ class BenchSettings(Settings):
 
     def camera(self, name: str, run: Run) -> Camera | None:
         """The figures that the file or else the design gives for a camera."""
-        given = self.cameras.get(name, CameraSettings()).camera
+        given = next((each.camera for key, each in self.cameras.items() if key == name), None)
         return given or (run.design.readout.camera if name == "main" else None)
 
     @pydantic.model_validator(mode="after")

@@ -23,7 +23,7 @@ from fourf.runs import RunSource, open_run
 
 OVERSAMPLE, SLICES = 2, 4
 DEFAULT_CAMERA = "cs165mu"
-SEVERITY = {CameraReadout.kind: 2.0}
+SEVERITY = {CameraReadout.kind: 2.5}
 """An electronic readout forgives more, so its bench is made as bad as the first paper's."""
 MOST_SEVERE = 4
 
