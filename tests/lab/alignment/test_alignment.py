@@ -28,7 +28,6 @@ def test_alignment_finds_the_parts_and_keeps_the_file_as_it_was_typed(diffractiv
     for name in (name for name in truth if "shift" in name):
         slack = PIXEL / (2 if "camera" in name else 4)  # any skew of the row ends there
         assert errors[name] == pytest.approx(truth[name], abs=slack), name
-    assert errors["camera.rotation"] == pytest.approx(truth["camera.rotation"], abs=2e-3)
     assert errors["camera.exposure"] == pytest.approx(truth["camera.exposure"], abs=0.15)
     assert found.frames < 60
     assert file.read_text().startswith('kind = "virtual"  # for now\nseed = 3\n')

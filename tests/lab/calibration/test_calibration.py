@@ -40,6 +40,8 @@ def test_a_twin_wins_back_the_accuracy_and_names_the_costliest_fault(
     found = fourf.calibrate(diffractive, bench := Sealed(inner), tmp_path / "twin", frames=100)
     assert found.frames == aligned[2].frames + len(bench.shown) <= 100
     assert saw_only_training_images(bench, diffractive, digits)
+    turn = found.findings.errors["camera.rotation"]
+    assert turn == pytest.approx(inner.faults["camera.rotation"], abs=2e-3)
     truth = ranked_faults(inner.model, inner.faults, digits.validation)
     named, hidden = ({f.name: f.cost for f in faults[:3]} for faults in (found.faults, truth))
     assert named == pytest.approx(hidden, abs=0.06)
@@ -90,6 +92,7 @@ def test_a_mapping_refuses_the_frames_of_test_images(convolutional, tmp_path):
 
 def test_a_rehearsal_is_one_command(convolutional):
     command = ["lab", "rehearse", str(convolutional.folder), "--seed", "1", "--frames", "200"]
+    command += ["--severity", "2"]  # a mask that is off by a whole cell
     found = json.loads(CliRunner().invoke(app, [*command, "--images", "150", "--json"]).stdout)
     assert found["raw"] + 0.1 < found["calibrated"] > found["simulated"] - 0.05
     assert found["frames"] <= 200

@@ -50,3 +50,11 @@ def test_a_freed_convolution_on_own_data_is_a_run_for_the_same_bench(write_class
     assert VirtualBench(calibrated).faults == bench.faults
     scored = fourf.evaluate_bench(run, bench, calibrated)
     assert len(scored.calibrated.labels) == fourf.evaluate(calibrated).images
+
+
+def test_a_binary_mask_that_is_off_by_a_cell_is_moved_back(convolutional, images):
+    model, errors = Model(convolutional), {"binary-filter.shift_y": 120.96e-6}
+    designed = model.network(images)
+    before = moved(model, errors, images, designed)
+    compensate_masks(model, errors)
+    assert moved(model, errors, images, designed) < 0.2 * before

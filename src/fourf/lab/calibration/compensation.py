@@ -8,7 +8,7 @@ from torch import Tensor
 from fourf.analysis.evaluation import batch_size
 from fourf.devices.modulator import wrapped
 from fourf.lab.model import Errors, Model
-from fourf.nn import CameraReadout, Network
+from fourf.nn import BinaryFilter, CameraReadout, Network
 from fourf.nn.errors import SHIFTS
 from fourf.nn.patterns import FreePattern
 from fourf.optics import Grid
@@ -33,7 +33,7 @@ def compensate_masks(twin: Model, errors: Errors) -> None:
     """Move, turn and bend each mask's phases against its errors, and scale them to its depth.
 
     Each mask's commonest phase is also put at mid-stroke. The light does not mind, and an SLM
-    then has the fewest wraps from 2π to 0 to blur.
+    then has the fewest wraps from 2π to 0 to blur. A binary mask is only moved.
     """
     with twin.perturbed(errors):
         for mask in free_phases(twin):
@@ -41,7 +41,16 @@ def compensate_masks(twin: Model, errors: Errors) -> None:
             own, values = mask.errors, _against(phasor(mask.phase), mask.settings.grid, mask.errors)
             centred = wrapped(values.angle() + math.pi - values.mean().angle()) - math.pi
             mask.phase.copy_(math.pi + centred / (1 + own.get("phase_depth", 0)))
+        for mask in twin.displays.values():
+            if isinstance(mask, BinaryFilter) and mask.settings.trainable:
+                _move_cells(mask)
     keep_from_the_wrap(twin)
+
+
+def _move_cells(mask: BinaryFilter) -> None:
+    """By whole cells, so that no shut one comes to lie on the bright middle of the spectrum."""
+    cells = (round(float(mask.errors.get(kind, 0)) / mask.settings.pitch) for kind in SHIFTS)
+    mask.weights.copy_(mask.weights.roll([-n * mask.settings.pooling for n in cells], (1, 2)))
 
 
 def _against(values: Tensor, cells: Grid, errors: Errors) -> Tensor:
