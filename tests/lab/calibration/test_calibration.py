@@ -11,6 +11,7 @@ from fourf.lab.benches.bench import Bench
 from fourf.lab.benches.virtual import VirtualBench
 from fourf.lab.model import Model
 from fourf.lab.twin.costs import ranked_faults
+from fourf.lab.twin.unknowns import Unknowns
 from fourf.workflows import bench_table
 from fourf.workflows.papers import Paper, read_paper
 
@@ -112,3 +113,8 @@ def test_a_rehearsal_is_one_command(convolutional):
 def test_a_bad_plan_is_refused_before_any_frame(diffractive, options, message):
     with pytest.raises(FourfError, match=message):
         fourf.calibrate(diffractive, Bench({}), diffractive.folder, **options)
+
+
+def test_no_trial_step_of_a_fit_boils_the_cell(convolutional):
+    unknowns = Unknowns(Model(convolutional), {})
+    assert unknowns.errors(torch.full((unknowns.count,), 1e3))["caesium-cell.temperature"] <= 20

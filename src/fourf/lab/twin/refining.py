@@ -18,7 +18,9 @@ def refine_twin(session: Session, aligned: Findings, train: Split) -> Fit:
     errors = likely_errors(twin) | errors
     records = [probes.record(twin.pictures(train.batch(slice(IMAGES))[0]), twin.masks(), errors)]
     records += [probes.patch(grain, side, errors) for grain, side in TAKES]
-    unknowns = Unknowns(twin, errors)
-    fit = fit_errors(session, records, unknowns, aligned.orientation, blur=1, iterations=80)
+    for _ in range(2):  # a fit can stall in a bend of the valley, and fresh curvature frees it
+        unknowns = Unknowns(twin, errors)
+        fit = fit_errors(session, records, unknowns, aligned.orientation, blur=1, iterations=50)
+        errors = fit.errors
     refuse_misfit(fit)
     return fit

@@ -18,6 +18,8 @@ LIKELY = {"crosstalk": 0.3, "unmodulated": 0.01}
 """Of any SLM. A fit cannot start from none, where these have no slope."""
 CAMERA_SIZES = {"rotation": 0.02, "distortion": 0.02, "stray": 0.03}
 SCALE = 0.02
+REACH = 10
+"""Typical errors. No trial step goes further, where a part's model might not hold."""
 UNSEEN = ("noise", "wavelength", "defocus")
 """Frames cannot tell a wavelength from the gaps, nor a defocus from an aberration."""
 
@@ -37,7 +39,7 @@ class Unknown:
         start = torch.as_tensor(start, dtype=torch.float64)
         steps = steps if self.count > 1 else steps[0]
         if self.least is None:
-            return start + steps * self.size
+            return start + REACH * torch.tanh(steps / REACH) * self.size
         room = (self.sign * (start - self.least)).clamp(min=1e-4)
         return self.least + self.sign * room * (2 * torch.tanh(steps * self.size / 2)).exp()
 
