@@ -97,9 +97,10 @@ def _roughly(probes: Probes, curves: bool, report: Report) -> Findings:
     records = [_landmarks(probes) for _ in range(2)]
     session.refuse_lag(records[0].take)
     orientation, errors = find_camera(session, records, {})
+    placed = {}
     if FOURIER in bench.cameras and twin.imaged_mask is not None:
         report("placing the Fourier mask")
-        errors |= place_fourier_mask(session)
+        errors |= (placed := place_fourier_mask(session))
     if curves:
         report("measuring phase curves")
         slms = [n for n, each in twin.displays.items() if type(each.settings.device) is Slm]
@@ -109,7 +110,8 @@ def _roughly(probes: Probes, curves: bool, report: Report) -> Findings:
         records = [_landmarks(probes) for _ in range(2)]
     report("fitting smooth patterns")
     records.append(probes.patch(COARSE, DOT, errors))
-    unknowns = Unknowns(twin, errors, lambda name: not name.endswith(FAINT))
+    # Smooth patterns would only lead a mask away from where the second camera saw it.
+    unknowns = Unknowns(twin, errors, lambda name: not name.endswith((*FAINT, *placed)))
     fit = fit_errors(session, records, unknowns, orientation, blur=4, iterations=10)
     found = {"orientation": orientation, "errors": likely_errors(twin) | fit.errors}
     return bench.findings.model_copy(update=found)
