@@ -77,8 +77,6 @@ def test_the_shell_examples_are_valid_commands(page):
 def test_the_reference_names_every_command_and_option(name):
     """In the command's row, its section, the shared options, or a page that the row links to."""
     commands = text_of("commands.md")
-    if name.startswith("lab") and not (ROOT / "docs" / "lab.md").exists():
-        pytest.skip("the lab has no reference page")
     either = name.replace(" ", r" (?:\w+\\\|)*")  # as in `lab align\|capture`
     (row,) = re.findall(rf"^\| `{either}\b.*", commands, re.MULTILINE)
     sections = re.findall(rf"^## (?:{name}|Shared options)\n(.*?)(?=^## )", commands, re.M | re.S)

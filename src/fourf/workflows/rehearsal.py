@@ -6,17 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from fourf.analysis.evaluation import data_for
-from fourf.design.files import read_design
+from fourf.data import DataSource
 from fourf.exceptions import FourfError
-from fourf.lab import evaluation
 from fourf.lab.alignment.procedure import Report, align
 from fourf.lab.benches.virtual import VirtualBench
 from fourf.lab.calibration.procedure import FRAMES, calibrate, refuse_bad_plan
 from fourf.lab.calibration.stored import Calibration
 from fourf.lab.capture import kept_in
 from fourf.lab.evaluation import IMAGES, BenchEvaluation, evaluate_bench, on_bench
-from fourf.lab.twin.costs import Fault, ranked_faults
-from fourf.nn import CaesiumCell
+from fourf.lab.findings import Fault
+from fourf.lab.twin.costs import ranked_faults
 from fourf.nn.errors import SHIFTS
 from fourf.runs import RunSource, open_run, writing
 from fourf.training.loop import Observer
@@ -29,21 +28,14 @@ class Rehearsal:
     severity: float
     shift_error: float | None
     """How far off the worst of the masks' fitted shifts is, in pixels of its device."""
+    camera_error: float
+    """The same for the camera's shift, in samples of the simulated light."""
     hidden_faults: list[Fault]
     """The truth that a twin's faults are marked against, the costliest first."""
 
     def summary(self) -> dict[str, Any]:
-        own = ("seed", "severity", "shift_error", "hidden_faults")
+        own = ("seed", "severity", "shift_error", "camera_error", "hidden_faults")
         return {**self.evaluation.summary(), **{key: getattr(self, key) for key in own}}
-
-
-@dataclass(frozen=True)
-class TableColumn:
-    """A column of the first paper's Table 1. The two bench figures are from a virtual bench."""
-
-    simulated: float
-    raw: float
-    mapped: float
 
 
 def rehearse(
@@ -54,7 +46,7 @@ def rehearse(
     method: str = "twin",
     steps: int | None = None,
     severity: float | None = None,
-    data: str | None = None,
+    data: DataSource | None = None,
     split: str = "test",
     images: int = IMAGES,
     out: str | os.PathLike[str] | None = None,
@@ -70,7 +62,7 @@ def rehearse(
     with kept_in(None) as scratch:
         report("scoring the bench as it is")
         before = evaluate_bench(run, bench, data=data, split=split, images=images)
-        align(run, bench, frames=frames, report=report)
+        align(run, bench, frames=frames, data=data, report=report)
         folder = out or scratch / "calibration"
         options: dict[str, Any] = {"method": method, "frames": frames, "steps": steps, "data": data}
         found = calibrate(run, bench, folder, observer=observer, report=report, **options)
@@ -81,38 +73,15 @@ def rehearse(
         report("weighing the hidden faults")
         hidden = ranked_faults(bench.model, bench.faults, dataset.validation)
     result = replace(before, calibrated=after, calibration=found)
-    return Rehearsal(result, seed, bench.severity, _shift_error(bench, found), hidden)
+    model = bench.model
+    pitches = {
+        n: (each.settings.device or each.settings).pitch for n, each in model.displays.items()
+    }
+    masks = max((_miss(bench, found, n) / pitch for n, pitch in pitches.items()), default=None)
+    camera = _miss(bench, found, "camera") / model.read_grid.pitch
+    return Rehearsal(result, seed, bench.severity, masks, camera, hidden)
 
 
-def table_column(
-    run: RunSource, *, cell: bool = True, seed: int = 0, frames: int = FRAMES, images: int = IMAGES
-) -> TableColumn:
-    """The paper's procedure: no alignment, and a mapping matrix, here fitted on training frames.
-
-    Without the `cell`, any that the run has is taken out, at the same laser power and exposure.
-    One seed gives the same faults either way, and to every design with the same parts.
-    """
-    built = run = open_run(run)
-    if not cell and any(isinstance(each, CaesiumCell) for each in run.network().elements):
-        built = replace(run, design=read_design(run.design, {"caesium-cell.optical_depth": 0.0}))
-    bench = VirtualBench(built, seed)
-    with kept_in(None) as scratch:
-        calibrate(run, bench, scratch / "mapping", method="mapping", frames=frames)
-        scored = evaluate_bench(run, bench, scratch / "mapping", images=images)
-    assert scored.calibrated is not None
-    ideal = scored.simulated
-    if built is not run:
-        ideal = evaluation.simulated(built, data_for(run), "test", images)
-    return TableColumn(ideal.accuracy, scored.raw.accuracy, scored.calibrated.accuracy)
-
-
-def _shift_error(bench: VirtualBench, found: Calibration) -> float | None:
-    return max(
-        (
-            abs(found.findings.errors[f"{name}.{axis}"] - bench.faults[f"{name}.{axis}"])
-            / (each.settings.device or each.settings).pitch
-            for name, each in bench.model.displays.items()
-            for axis in SHIFTS
-        ),
-        default=None,
-    )
+def _miss(bench: VirtualBench, found: Calibration, part: str) -> float:
+    names = (f"{part}.{axis}" for axis in SHIFTS)
+    return max(abs(found.findings.errors[name] - bench.faults[name]) for name in names)
