@@ -66,8 +66,9 @@ def export(
     trained = run.network_on(design, lit) if overrides else run.network()
     job = Job.of(design, trained, kind, choices)
     with torch.no_grad():  # a device that loses light dims a picture, and does not spoil it
-        for each in (job.network, trained) if overrides else (job.network,):
-            task.level(each, lit, wanted, expose=False)
+        for each, bench in ((job.network, job.design), (trained, design)):
+            if bench != run.design:
+                task.level(each, lit, wanted, expose=False)
     with staged(folder, MANIFEST, may_repeat=True) as staging:
         manifest = job.write_masks(staging, lit, dataset.classes)
         inputs = job.write_inputs(staging, scored, dataset.classes)
