@@ -102,7 +102,7 @@ def calibrate(
     data: Data = None,
     as_json: Json = False,
 ) -> None:
-    """Win back the accuracy that the bench loses."""
+    """Win back what the bench loses."""
     from fourf.cli.lab_progress import retraining
 
     plan: dict[str, Any] = {"method": method, "frames": frames, "steps": steps, "data": data}
@@ -127,7 +127,7 @@ def evaluate(
     data: Data = None,
     as_json: Json = False,
 ) -> None:
-    """Give the accuracy in simulation, on the bench, and with a calibration."""
+    """Give the task's figure in simulation, on the bench, and with a calibration."""
     from fourf.cli.progress import counting
     from fourf.reporting.page import page_path
 

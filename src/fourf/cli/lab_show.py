@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from fourf.lab.alignment.live import Reading
     from fourf.lab.alignment.procedure import Alignment
     from fourf.lab.capture import Capture
+    from fourf.tasks.headline import Headline
 
 
 def step(name: str) -> None:
@@ -58,8 +59,9 @@ def capture(done: "Capture") -> None:
 
 def calibration(found: dict[str, Any]) -> None:
     echo(f"Calibrated by {found['method']}, with {found['frames']} frames.")
+    scale, unit = _headline(found).scale, _headline(found).change_unit
     rows = [
-        (each["element"], each["error"], each["text"], f"{100 * each['cost']:.1f} points")
+        (each["element"], each["error"], each["text"], f"{scale * each['cost']:.1f} {unit}")
         for each in found["faults"]
         if each["cost"] is not None
     ]
@@ -71,9 +73,10 @@ def evaluation(found: dict[str, Any]) -> None:
     if "method" in found:
         calibration(found)
         echo()
-    echo(f"{found['data']}, {found['images']} {found['split']} images{_virtual(found['virtual'])}:")
+    headline, images = _headline(found), f"{found['images']} {found['split']} images"
+    echo(f"{found['data']}, {headline.label} of {images}{_virtual(found['virtual'])}:")
     names = (name for name in ("simulated", "raw", "calibrated") if found[name] is not None)
-    table([(name, f"{100 * found[name]:.2f} %") for name in names])
+    table([(name, headline.show(found[name])) for name in names])
 
 
 def rehearsal(found: dict[str, Any]) -> None:
@@ -85,6 +88,12 @@ def rehearsal(found: dict[str, Any]) -> None:
         )
     if found["shift_error"] is not None:
         echo(f"The masks' shifts were found to {found['shift_error']:.2f} pixel or better.")
+
+
+def _headline(found: dict[str, Any]) -> "Headline":
+    from fourf.tasks.headline import HEADLINES
+
+    return next(each for each in HEADLINES if each.name == found["headline"])
 
 
 def _virtual(virtual: bool) -> str:

@@ -55,6 +55,10 @@ class Panel:
         return functools.reduce(np.maximum, images)
 
 
+def panel_name(plane: Element[Any]) -> str:
+    return f"panel {plane.settings.panel}" if plane.settings.panel else plane.name
+
+
 def panels_of(
     network: Network,
     devices: Mapping[str, Dmd | Slm] | None = None,
@@ -75,7 +79,7 @@ def panels_of(
     for plane, settings in placed.items():
         if (device := devices.get(plane.name)) is None:
             continue
-        name = f"panel {settings.panel}" if settings.panel else plane.name
+        name = panel_name(plane)
         panel = panels.setdefault(name, Panel(name, device, regions.setdefault(name, {})))
         mirrored = settings.mirrored or mirrors(plane)
         region = Region(settings.on_device(mirrored), mirrored)

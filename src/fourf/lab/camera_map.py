@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from fourf.optics import Grid, Window
+from fourf.optics.grid import Pair
 
 CAMERA = "camera."
 KINDS = ("shift_y", "shift_x", "rotation", "scale", "distortion", "exposure", "stray")
@@ -18,11 +19,16 @@ ORIENTATIONS = 8
 """Quarter turns of the frame, and from 4 on the same with a mirror."""
 
 
+def balance(colour: int) -> str:
+    """The name of the error by which one source gives more counts than the main one."""
+    return f"{CAMERA}colour_{colour + 1}"
+
+
 @dataclass(frozen=True)
 class CameraMap:
     shift_y: Tensor
     shift_x: Tensor
-    """Of the middle of the frame, from the axis."""
+    """Of the middle of the frame, from that of the readout."""
     rotation: Tensor
     scale: Tensor
     distortion: Tensor
@@ -32,12 +38,20 @@ class CameraMap:
     stray: Tensor
     """An even background, as a share of the mean signal."""
     corner: float
+    middle: Pair
+    """Of the readout, from the axis."""
     orientation: int = 0
 
     @classmethod
-    def of(cls, errors: Mapping[str, Any], region: Window, orientation: int = 0) -> "CameraMap":
+    def of(
+        cls, errors: Mapping[str, Any], region: Window, orientation: int = 0, colour: int = 0
+    ) -> "CameraMap":
         sizes = {kind: torch.as_tensor(errors.get(CAMERA + kind, 0.0)).float() for kind in KINDS}
-        return cls(**sizes, corner=math.hypot(*region.size) / 2, orientation=orientation)
+        if balance(colour) in errors:
+            brighter = torch.as_tensor(errors[balance(colour)]).float()
+            sizes["exposure"] = (1 + sizes["exposure"]) * (1 + brighter) - 1
+        corner = math.hypot(*region.size) / 2
+        return cls(**sizes, corner=corner, middle=region.offset, orientation=orientation)
 
     @property
     def gain(self) -> Tensor:
@@ -54,17 +68,18 @@ class CameraMap:
 
     def on_pixels(self, intensity: Tensor, grid: Grid, pixels: Grid) -> Tensor:
         """Pictures on a grid of the plane, as the camera's upright pixels see them."""
-        y, x = _turned(*_points(pixels), self.rotation)
+        y, x = _turned(*_points(pixels, pixels.offset), self.rotation)
         y, x = y / (1 + self.scale) + self.shift_y, x / (1 + self.scale) + self.shift_x
         bulge: Tensor | float = 1.0
         for _ in range(4):
             bulge = self._bulge(y / bulge, x / bulge)
-        return _sampled(intensity, grid, y / bulge, x / bulge, pixels.pitch)
+        y, x = y / bulge + self.middle[0], x / bulge + self.middle[1]
+        return _sampled(intensity, grid, y, x, pixels.pitch)
 
     def on_plane(self, frames: Tensor, pitch: float, grid: Grid) -> Tensor:
         """Frames of pixels of this pitch, carried back onto a grid of the plane."""
         frames = upright(frames, self.orientation)
-        y, x = _points(grid)
+        y, x = _points(grid, self.middle)
         bulge = self._bulge(y, x)
         y, x = _turned(y * bulge - self.shift_y, x * bulge - self.shift_x, -self.rotation)
         pixels = Grid((frames.shape[-2], frames.shape[-1]), pitch)
@@ -88,8 +103,9 @@ def blurred(pictures: Tensor, width: float) -> Tensor:
     return weights(pictures.shape[-2]) @ pictures @ weights(pictures.shape[-1])
 
 
-def _points(grid: Grid) -> tuple[Tensor, Tensor]:
-    return grid.centres(0).float()[:, None], grid.centres(1).float()[None]
+def _points(grid: Grid, origin: Pair) -> tuple[Tensor, Tensor]:
+    y, x = ((grid.centres(axis) - origin[axis]).float() for axis in (0, 1))
+    return y[:, None], x[None]
 
 
 def _turned(y: Tensor, x: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
@@ -101,7 +117,8 @@ def _sampled(pictures: Tensor, grid: Grid, y: Tensor, x: Tensor, cell: float) ->
     box = max(1, int(cell / grid.pitch + 0.05))
     means = functional.avg_pool2d(pictures, box, stride=1) if box > 1 else pictures
     places = [
-        (place - grid.centres(axis).mean().float()) / (means.shape[axis - 2] * grid.pitch / 2)
+        (place - grid.centres(axis).mean().float())
+        / (means.shape[axis - 2] * grid.pitches[axis] / 2)
         for axis, place in ((1, x), (0, y))
     ]
     return functional.grid_sample(means[None], torch.stack(places, -1)[None], align_corners=False)[

@@ -124,7 +124,7 @@ class Frames:
             self._complete(progress or (lambda done, total: None))
 
     def paths(self, images: range) -> list[Path]:
-        return [self._path(n, frame) for n in images for frame in range(self.session.twin.frames)]
+        return [self._path(n, turn) for n in images for turn in self.session.twin.turns]
 
     def batches(self) -> Iterator[tuple[Illumination, Tensor, Tensor]]:
         """The light that the camera saw, the images and their labels."""
@@ -137,32 +137,31 @@ class Frames:
             images, labels = self.split.batch(slice(part.start, part.stop))
             yield light, images, labels
 
-    def _path(self, image: int, frame: int) -> Path:
-        return self.folder / f"{image:06}-{frame}.png"
+    def _path(self, image: int, turn: tuple[int, int]) -> Path:
+        colour = f"-{turn[1]}" if len(self.session.twin.colours) > 1 else ""
+        return self.folder / f"{image:06}-{turn[0]}{colour}.png"
 
-    def _take(self, images: list[int], frame: int) -> Take:
-        twin = self.session.twin
-        pictures = twin.pictures(self.split.batch(torch.tensor(images))[0])
-        return Take(pictures, twin.masks(frame), self.exposure)
+    def _take(self, images: list[int], turn: tuple[int, int]) -> Take:
+        return self.session.take(self.split.batch(torch.tensor(images))[0], turn, self.exposure)
 
     def _complete(self, progress: Progress) -> None:
-        session, total = self.session, self.count * self.session.twin.frames
+        session, turns = self.session, self.session.twin.turns
+        total = self.count * len(turns)
         if not (self.folder / DARK).is_file():
-            _write(self.folder / DARK, session.take_dark(self._take([0], 0)).numpy())
+            _write(self.folder / DARK, session.take_dark(self._take([0], turns[0])).numpy())
         session.dark = torch.from_numpy(read_frame(self.folder / DARK, 16).signal)
         if not (self.folder / CHECKED).is_file():
-            session.refuse_lag(self._take([0], 0))
+            session.refuse_lag(self._take([0], turns[0]))
             write_atomically(self.folder / CHECKED, b"")
         missing = [
-            [n for n in range(self.count) if not self._path(n, frame).is_file()]
-            for frame in range(session.twin.frames)
+            [n for n in range(self.count) if not self._path(n, turn).is_file()] for turn in turns
         ]
         done = total - sum(map(len, missing))
-        for frame, images in enumerate(missing):
+        for turn, images in zip(turns, missing, strict=True):
             for first in range(0, len(images), IMAGES_AT_ONCE):
                 part = images[first : first + IMAGES_AT_ONCE]
-                for image, each in zip(part, session.frames(self._take(part, frame)), strict=True):
-                    _write(self._path(image, frame), each.signal)
+                for image, each in zip(part, session.frames(self._take(part, turn)), strict=True):
+                    _write(self._path(image, turn), each.signal)
                     progress(done := done + 1, total)
 
 

@@ -1,4 +1,4 @@
-"""`fourf lab evaluate`: the accuracy on the bench, beside that in simulation."""
+"""`fourf lab evaluate`: the task's figure on the bench, beside that in simulation."""
 
 import os
 from dataclasses import dataclass
@@ -16,24 +16,12 @@ from fourf.lab.calibration.mapping import read_out
 from fourf.lab.calibration.stored import Calibration, calibration_of, weights_digest
 from fourf.lab.capture import Frames, Progress, kept_in
 from fourf.lab.model import Model
+from fourf.lab.outcome import Outcome
 from fourf.lab.session import Session
 from fourf.runs import Run, RunSource, open_run
 
 IMAGES = 2000
 EXAMPLES = 6
-
-
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    """The scores of some images, and the light that the first few gave on the readout."""
-
-    scores: Tensor
-    labels: Tensor
-    examples: Tensor
-
-    @property
-    def accuracy(self) -> float:
-        return (self.scores.argmax(1) == self.labels).double().mean().item()
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +41,12 @@ class BenchEvaluation:
     calibration: Calibration | None = None
 
     def summary(self) -> dict[str, Any]:
-        """Accuracies are fractions."""
+        """The three figures are the `headline`: a fraction, or a PSNR in dB."""
         return {
-            "simulated": self.simulated.accuracy,
-            "raw": self.raw.accuracy,
-            "calibrated": self.calibrated and self.calibrated.accuracy,
+            "headline": self.raw.headline.name,
+            "simulated": self.simulated.figure,
+            "raw": self.raw.figure,
+            "calibrated": self.calibrated and self.calibrated.figure,
             "images": len(self.raw.labels),
             **{key: getattr(self, key) for key in ("data", "split", "virtual", "aligned")},
             **(self.calibration.summary() if self.calibration else {}),
@@ -117,17 +106,18 @@ def on_bench(
         examples = light.intensity[:EXAMPLES, 0] if examples is None else examples
     assert examples is not None
     scores, labels = map(torch.cat, zip(*rows, strict=True))
-    return Outcome(scores, labels, examples)
+    return Outcome.of(run, scores, labels, examples)
 
 
 @torch.no_grad()
 def simulated(run: Run, dataset: Dataset, split: str, images: int) -> Outcome:
     model, part = Model(run), getattr(dataset, split)
     index = torch.arange(min(images, len(part)))
-    scores = torch.cat([model.network(part.batch(each)[0]) for each in index.split(model.batch)])
-    light, grid = model.light(model.pictures(part.batch(index[:EXAMPLES])[0]), model.masks(), {})
-    examples = model.camera_map({}).on_pixels(light, grid, model.read_grid)
-    return Outcome(scores, part.labels[index], examples)
+    batches = map(part.batch, index.split(model.batch))
+    rows = [(model.network(shown), labels) for shown, labels in batches]
+    scores, labels = map(torch.cat, zip(*rows, strict=True))
+    examples = model.recorded(part.batch(index[:EXAMPLES])[0], {}).intensity[:, 0]
+    return Outcome.of(run, scores, labels, examples)
 
 
 def _calibration_for(run: Run, calibrated: Run | None) -> Calibration | None:

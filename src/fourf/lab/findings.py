@@ -27,7 +27,7 @@ class Fault:
     """In SI units. For a shift it is the distance, and for an aberration the waves rms."""
     text: str
     cost: float | None = None
-    """The accuracy that it takes from the design. Only the costliest few are scored."""
+    """What it takes from the task's headline figure. Only the costliest few are scored."""
 
     @property
     def name(self) -> str:

@@ -1,23 +1,26 @@
 """A run's network as it stands on a table: the model behind the virtual bench and the twin."""
 
 import contextlib
+import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from fourf.devices import Camera, Modulator, Plate, Slm
-from fourf.exceptions import FourfError
 from fourf.kernels import Detect, apply_steps
 from fourf.lab.calibration.stored import calibration_of
 from fourf.lab.camera_map import CAMERA, CameraMap
 from fourf.nn import CaesiumCell, Shot, pictures
 from fourf.nn.element import Pattern
 from fourf.nn.levels import bright_level
+from fourf.nn.readouts.detectors import DARK
 from fourf.nn.readouts.readout import CLIPPED_SHARE, Illumination
 from fourf.nn.stages.fourier_plane import FourierPlane
-from fourf.optics import Grid, Window
+from fourf.optics import Grid
 from fourf.runs import Run
 
 Masks = Mapping[str, Pattern]
@@ -40,12 +43,16 @@ class Model:
             names = calibration.names
         for element, name in zip(self.network.elements, names, strict=False):
             element.name = name
-        if len(self.network.encoder.wavelengths) > 1:
-            raise FourfError(
-                f"{run.folder} uses several wavelengths, and the lab commands handle one; "
-                'train it with input.colour = "grey" or "tiles"'
-            )
-        self.wavelength = self.network.encoder.wavelengths[0]
+        for name, weights in self.network.named_parameters():
+            if name.endswith(".stretch"):  # once the bench is built, no length trains
+                weights.requires_grad_(False)
+        self.wavelength = self.network.encoder.beam.settings.wavelength
+        """The one that the masks are designed for."""
+        self.colours = self.network.encoder.settings.wavelengths or (self.wavelength,)
+        """The wavelength of each source. They are lit one at a time."""
+        misses = [abs(each - self.wavelength) for each in self.colours]
+        self.main_colour = misses.index(min(misses))
+        """The source that the others' brightness is measured against."""
         self.read_grid = self.network.planes()[-1].grid
         """The samples on which the readout was trained."""
         self.region = self.network.readout.region(self.read_grid)
@@ -86,16 +93,31 @@ class Model:
             element.settings = settings.model_copy(update={"device": device})
 
     @property
-    def frames(self) -> int:
-        """Camera frames for each image."""
-        return self.network.stages.frames
+    def turns(self) -> list[tuple[int, int]]:
+        """The mask of a sequence and the colour, for each of the camera's frames of an image."""
+        return list(itertools.product(range(self.network.stages.frames), range(len(self.colours))))
+
+    @property
+    def other_colours(self) -> list[int]:
+        return [colour for colour in range(len(self.colours)) if colour != self.main_colour]
+
+    @property
+    def white(self) -> float:
+        """The grey that differs most from black. On an input of phase, that is half a wave."""
+        settings = self.network.encoder.settings
+        return math.pi / max(settings.phase_range, math.pi) if settings.encoding == "phase" else 1
 
     @property
     def imaged_mask(self) -> Any:
-        """The stage that a second camera can align: a first Fourier mask, of amplitudes."""
-        first = next(iter(self.network.stages), None)
-        visible = isinstance(first, FourierPlane) and first.settings.modulates == "amplitude"
-        return first if visible else None
+        """The stage that a second camera can align: a first Fourier mask, of amplitudes.
+
+        It must face one coherent beam, from an input that can go dark.
+        """
+        first, encoder = next(iter(self.network.stages), None), self.network.encoder
+        if not isinstance(first, FourierPlane) or encoder.wavelengths != (self.wavelength,):
+            return None
+        ends = first.settings, encoder.settings
+        return first if all(e.modulates == "amplitude" and not e.incidence for e in ends) else None
 
     @property
     def batch(self) -> int:
@@ -111,12 +133,12 @@ class Model:
             for name, each in self.displays.items()
         }
 
-    def pictures(self, images: Tensor) -> Tensor:
+    def pictures(self, images: Tensor, colour: int = 0) -> Tensor:
         """Images as the input modulator is asked to show them, from 0 to 1 on its pixels."""
-        return self.network.encoder._picture(pictures.with_channels(images), 0)
+        return self.network.encoder._picture(pictures.with_channels(images), colour)
 
-    def camera_map(self, errors: Errors, orientation: int = 0) -> CameraMap:
-        return CameraMap.of(errors, self.region, orientation)
+    def camera_map(self, errors: Errors, orientation: int = 0, colour: int = 0) -> CameraMap:
+        return CameraMap.of(errors, self.region, orientation, colour)
 
     def perturbed(self, errors: Errors) -> contextlib.AbstractContextManager[None]:
         return self.network.perturbed(self.optical(errors))
@@ -126,17 +148,35 @@ class Model:
         """Those of the errors that are the network's, and not the camera's."""
         return {name: size for name, size in errors.items() if not name.startswith(CAMERA)}
 
-    def light(self, shown: Tensor, masks: Masks, errors: Errors) -> tuple[Tensor, Grid]:
-        """The W/m² that pictures give in the camera's plane, and the grid that they are on."""
-        network, view = self.network, None
+    def light(
+        self, shown: Tensor, masks: Masks, errors: Errors, colour: int = 0
+    ) -> tuple[Tensor, Grid]:
+        """The W/m² that pictures in one colour give in the camera's plane, and their grid."""
+        network, view, modes = self.network, None, []
         if network.readout.window() is not None:
             side = FIELD_OF_VIEW * max(self.region.size)
-            view = Window((side, side))
+            view = replace(self.region, size=(side, side))
         with self.perturbed(errors), self._showing(masks):
-            plane = network.encoder.plane(network.oversample)
-            field = network.encoder.light(shown, plane)
-            field, steps, end = network.stages.chain(field, plane, Shot(view))
-        return apply_steps(field, [*steps, Detect()]), end.grid
+            for mode, (channel, _) in enumerate(network.encoder.modes):
+                if channel == colour:
+                    plane = network.encoder.plane(network.oversample, mode)
+                    field = network.encoder.light(shown, plane, mode)
+                    field, steps, end = network.stages.chain(field, plane, Shot(view))
+                    modes.append(apply_steps(field, [*steps, Detect()]))
+        return sum(modes[1:], modes[0]), end.grid
+
+    def recorded(self, images: Tensor, errors: Errors) -> Illumination:
+        """The light of images, as it is read by one who takes the camera to be as designed."""
+        frames = []
+        for frame, colour in self.turns:
+            shown, camera = self.pictures(images, colour), self.camera_map(errors, colour=colour)
+            intensity, grid = self.light(shown, self.masks(frame), errors, colour)
+            frames.append(camera.on_pixels(camera.recorded(intensity), grid, self.read_grid))
+        return self.illumination(self.in_all_colours(torch.stack(frames, 1)))
+
+    def in_all_colours(self, intensity: Tensor) -> Tensor:
+        """From [images, turns, rows, columns] to [images, frames, rows, columns]."""
+        return intensity.unflatten(1, (-1, len(self.colours))).sum(2)
 
     def illumination(self, intensity: Tensor) -> Illumination:
         """For the readout, from W/m² on `read_grid` as [images, frames, rows, columns]."""
@@ -144,14 +184,21 @@ class Model:
 
     @torch.no_grad()
     def exposure(self, camera: Camera, images: Tensor, errors: Errors) -> float:
-        """Seconds that give the design's counts or, if it names no camera, just enough."""
-        readout = self.network.readout
-        if readout.settings.camera is not None:
-            full = readout.saturating_intensity(self.wavelength)
-        else:
-            intensity, _ = self.light(self.pictures(images), self.masks(), errors)
-            full = HEADROOM * bright_level(intensity, CLIPPED_SHARE).item()
-        return camera.full_fluence(self.wavelength) / full / float(self.camera_map(errors).gain)
+        """Seconds that give the design's counts or, if it names no camera, just enough.
+
+        A design that bins many samples does not see single pixels clip, so that is checked too.
+        """
+        readout, seconds = self.network.readout, []
+        named = readout.settings.camera is not None
+        binned = readout.sensor(self.read_grid).pitch >= 2 * self.read_grid.pitch
+        for colour, wavelength in enumerate(self.colours):
+            full = readout.saturating_intensity(self.wavelength) if named else 0.0
+            if binned or not named:
+                light, _ = self.light(self.pictures(images, colour), self.masks(), errors, colour)
+                full = max(full, HEADROOM * bright_level(light, CLIPPED_SHARE).item(), DARK)
+            gain = float(self.camera_map(errors, colour=colour).gain)
+            seconds.append(camera.full_fluence(wavelength) / full / gain)
+        return min(seconds)
 
     @contextlib.contextmanager
     def _showing(self, masks: Masks) -> Iterator[None]:

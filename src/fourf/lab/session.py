@@ -35,6 +35,11 @@ class Session:
         """The most frames that it may take."""
         self.bench, self.camera = bench, bench.cameras[MAIN]
         self.twin = Model.as_built(run, TWIN_SLICES)
+        if len(self.twin.colours) > 1 and not bench.switches_colour:
+            raise FourfError(
+                f"{run.folder} has {len(self.twin.colours)} colours, and this bench cannot light "
+                "them in turn; give it a method light(colour), and switches_colour = True"
+            )
         self.follow_findings()
         self.binning = max(1, int(self.twin.read_grid.pitch / self.camera.pitch + 0.05))
         self.pitch = self.camera.pitch * self.binning
@@ -53,6 +58,12 @@ class Session:
     def follow_findings(self) -> None:
         """Give the twin the bench's devices, with any phase curves that have been measured."""
         self.twin.install(corrected_devices(self.twin, self.bench))
+
+    def take(self, images: Tensor, turn: tuple[int, int], exposure: float) -> Take:
+        """Images through the twin's own masks, in one of its `turns`."""
+        frame, colour = turn
+        pictures = self.twin.pictures(images, colour)
+        return Take(pictures, self.twin.masks(frame), exposure, colour=colour)
 
     def frames(self, take: Take) -> Iterator[Frame]:
         """The bench's own frames, with no stale one among them."""
@@ -86,13 +97,14 @@ class Session:
     def take_dark(self, like: Take) -> Tensor:
         lit = self.twin.network.encoder.settings.encoding == "phase"
         black = torch.zeros(DARK_FRAMES, *like.pictures.shape[1:])
-        take = Take(black, like.masks, like.exposure * (BLINK if lit else 1))
+        take = replace(like, pictures=black, exposure=like.exposure * (BLINK if lit else 1))
         self.dark = torch.from_numpy(np.mean([frame.signal for frame in self.frames(take)], 0))
         return self.dark
 
     def refuse_lag(self, take: Take) -> None:
         """Show one picture, another and the first again. The first and last frames must agree."""
-        first, second = take.pictures[0], 1 - take.pictures[0].flip(0)
+        first = take.pictures[0]
+        second = self.twin.white * (1 - first.flip(0))
         frames = self.signals(replace(take, pictures=torch.stack([first, second, first])))
         there, back = blurred(frames[1:] - frames[0], 2).flatten(1).norm(dim=1)
         if not back < LAG_LIMIT * there:
@@ -101,16 +113,18 @@ class Session:
                 f"they come late; check the beam, or raise settle above {self.bench.settle:g} s"
             )
 
-    def intensity(self, signals: Tensor, exposure: float) -> Tensor:
+    def intensity(self, signals: Tensor, exposure: float, colour: int = 0) -> Tensor:
         """The W/m² that the signals stand for, if the camera's figures are right."""
-        return signals * (self.camera.full_fluence(self.twin.wavelength) / exposure)
+        return signals * (self.camera.full_fluence(self.twin.colours[colour]) / exposure)
 
     def illumination(self, signals: Tensor, exposure: float, findings: Findings) -> Illumination:
-        """What the readout needs, from signals of [images, frames, rows, columns]."""
-        camera = self.twin.camera_map(findings.errors, findings.orientation)
-        seen = camera.on_plane(signals.flatten(0, 1), self.pitch, self.twin.read_grid)
-        light = camera.corrected(self.intensity(seen, exposure))
-        return self.twin.illumination(light.unflatten(0, signals.shape[:2]))
+        """What the readout needs, from signals of [images, turns, rows, columns]."""
+        twin, lights = self.twin, []
+        for (_, colour), frames in zip(twin.turns, signals.unbind(1), strict=True):
+            camera = twin.camera_map(findings.errors, findings.orientation, colour)
+            seen = camera.on_plane(frames, self.pitch, twin.read_grid)
+            lights.append(camera.corrected(self.intensity(seen, exposure, colour)))
+        return twin.illumination(twin.in_all_colours(torch.stack(lights, 1)))
 
     def _grabs(self, take: Take) -> Iterator[Frame]:
         if self.budget is not None and self.grabbed + len(take.pictures) > self.budget:

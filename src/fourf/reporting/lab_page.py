@@ -1,6 +1,7 @@
 """The lab report: what the bench gave before and after calibration, beside the simulation."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +10,18 @@ from matplotlib.figure import Figure
 from sklearn.metrics import confusion_matrix
 
 from fourf.lab.calibration.stored import Calibration
-from fourf.lab.evaluation import BenchEvaluation, Outcome
+from fourf.lab.evaluation import BenchEvaluation
+from fourf.lab.outcome import Outcome
 from fourf.nn.pictures import with_channels
 from fourf.reporting.blocks import Block, Chart, Note, Section, Table
 from fourf.reporting.confusion import confusion_chart
+from fourf.reporting.outputs import LEVEL, draw_levels
 from fourf.reporting.page import write_page
+from fourf.reporting.pictures import Picture, picture_table
+from fourf.reporting.scatter import scatter_chart
 from fourf.reporting.style import PAGE, paper_style
+from fourf.tasks import task_for
+from fourf.tasks.headline import FURTHER_FIGURES, Headline
 
 METHODS = {
     "twin": "a twin was fitted to the frames, and the network retrained on it",
@@ -28,78 +35,129 @@ def report_bench(evaluation: BenchEvaluation, path: str | os.PathLike[str]) -> P
     outcomes = {"simulated": evaluation.simulated, "raw": evaluation.raw}
     if evaluation.calibrated is not None:
         outcomes["calibrated"] = evaluation.calibrated
-    classes, count = evaluation.run.record.classes, len(evaluation.raw.labels)
-    matrices = {
-        name: confusion_matrix(each.labels, each.scores.argmax(1), labels=range(len(classes)))
-        for name, each in outcomes.items()
-        if name != "simulated"
-    }
+    headline, count = evaluation.raw.headline, len(evaluation.raw.labels)
+    title = headline.label[0].upper() + headline.label[1:]
+    own = {"classes": _mistakes, "values": _estimates, "image": _pictures}
     sections = [
-        Section("Accuracy", _accuracies(evaluation, outcomes)),
+        Section(title, _figures(title, evaluation, outcomes)),
         Section("Frames", [_frames_chart(evaluation, outcomes)]),
-        Section("Mistakes", [confusion_chart(matrices, classes, "On the bench.")]),
+        own[evaluation.run.design.task.kind](evaluation, outcomes),
     ]
     if evaluation.calibration is not None:
-        sections.append(Section("Calibration", _calibration(evaluation.calibration)))
+        sections.append(Section("Calibration", _calibration(evaluation.calibration, headline)))
     bench = "a virtual bench" if evaluation.virtual else "the bench"
     lead = f"The first {count:,} {evaluation.split} images of {evaluation.data}."
     return write_page(path, f"{evaluation.run.folder.resolve().name} on {bench}", lead, sections)
 
 
-def _accuracies(evaluation: BenchEvaluation, outcomes: dict[str, Outcome]) -> list[Block]:
+def _figures(title: str, evaluation: BenchEvaluation, outcomes: dict[str, Outcome]) -> list[Block]:
+    headline = evaluation.raw.headline
+    header = ("", headline.axis, *_further(evaluation.raw))
     rows = [
-        (
-            name,
-            f"{100 * each.accuracy:.2f}",
-            f"{100 * (each.accuracy * (1 - each.accuracy) / len(each.labels)) ** 0.5:.2f}",
-        )
+        (name, f"{headline.scale * each.figure:.2f}", *_further(each).values())
         for name, each in outcomes.items()
     ]
     camera = "as alignment found it" if evaluation.aligned else "taken to be as designed"
     caption = f"Raw is the trained masks on the bench, with the camera {camera}."
-    blocks: list[Block] = [
-        Table("Accuracy", caption, ("", "accuracy (%)", "standard error (%)"), rows)
-    ]
+    blocks: list[Block] = [Table(title, caption, header, rows)]
     if evaluation.virtual:
         blocks.insert(0, Note("The bench is virtual: every frame and figure here is simulated."))
     return blocks
 
 
-def _calibration(calibration: Calibration) -> list[Block]:
+def _further(outcome: Outcome) -> dict[str, str]:
+    if outcome.accuracy is None:
+        return {FURTHER_FIGURES[name]: f"{each:.4f}" for name, each in outcome.figures.items()}
+    variance = outcome.accuracy * (1 - outcome.accuracy) / len(outcome.labels)
+    return {"standard error (%)": f"{100 * variance**0.5:.2f}"}
+
+
+def _mistakes(evaluation: BenchEvaluation, outcomes: dict[str, Outcome]) -> Section:
+    classes = evaluation.run.record.classes
+    matrices = {
+        name: confusion_matrix(each.labels, each.scores.argmax(1), labels=range(len(classes)))
+        for name, each in outcomes.items()
+        if name != "simulated"
+    }
+    return Section("Mistakes", [confusion_chart(matrices, classes, "On the bench.")])
+
+
+def _estimates(evaluation: BenchEvaluation, outcomes: dict[str, Outcome]) -> Section:
+    caption = "On the bench. A residual is the estimated value less the true one."
+    charts = [
+        replace(
+            scatter_chart(evaluation.run.record.classes, each.labels.numpy(), each.scores.numpy()),
+            name=f"values-{name}",
+            title=f"{name.capitalize()} estimates and residuals",
+            caption=caption,
+        )
+        for name, each in outcomes.items()
+        if name != "simulated"
+    ]
+    return Section("Estimates", charts)
+
+
+@paper_style()
+def _pictures(evaluation: BenchEvaluation, outcomes: dict[str, Outcome]) -> Section:
+    count, raw = len(evaluation.examples), evaluation.raw
+    wanted = task_for(evaluation.run.design.task).compared(raw.scores[:count], raw.labels[:count])[
+        1
+    ]
+    rows = {"target": wanted, **{name: each.scores[:count] for name, each in outcomes.items()}}
+    side, (height, width) = (PAGE - 0.9) / 6, wanted.shape[1:]
+    figure = Figure((1.1 + side * count, 0.1 + side * len(rows) * min(height / width, 2)))
+    panels, pictures = figure.subplots(len(rows), count, squeeze=False), []
+    for line, (name, values) in zip(panels, rows.items(), strict=True):
+        line[0].set_ylabel(name)
+        for number, (panel, each) in enumerate(zip(line, values.numpy(), strict=True), 1):
+            levels = draw_levels(panel, each)
+            pictures.append(Picture(f"{name}, image {number}", LEVEL, each))
+    figure.colorbar(levels, ax=panels, label=LEVEL, pad=0.02, aspect=30)
+    caption = "On the readout's pixels, and all on one scale from black to white."
+    chart = Chart.of(figure, "outputs", "Targets and outputs", caption, *picture_table(pictures))
+    return Section("Pictures", [chart])
+
+
+def _calibration(calibration: Calibration, headline: Headline) -> list[Block]:
     blocks: list[Block] = [
         f"With {calibration.frames:,} frames, those of the alignment included, "
         f"{METHODS[calibration.method]}. None was of a test image."
     ]
     if calibration.faults:
         rows = [
-            (f.element, f.error, f.text, "" if f.cost is None else f"{100 * f.cost:.1f}")
+            (f.element, f.error, f.text, "" if f.cost is None else f"{headline.scale * f.cost:.1f}")
             for f in calibration.faults
         ]
         caption = (
-            "The costliest first. A cost is the accuracy that the twin loses with that fault "
-            "alone, on validation images; the rest are ordered by how far they move the scores."
+            f"The costliest first. A cost is how much worse the twin's {headline.label} is with "
+            "that fault alone, on validation images; the rest are ordered by how far they move "
+            "the outputs."
         )
-        header = ("part", "fault", "size", "cost (points)")
+        header = ("part", "fault", "size", f"cost ({headline.change_unit})")
         blocks.append(Table("What the twin found", caption, header, rows, words=2))
     return blocks
 
 
 @paper_style()
 def _frames_chart(evaluation: BenchEvaluation, outcomes: dict[str, Outcome]) -> Chart:
-    images, classes = with_channels(evaluation.examples).mean(1), evaluation.run.record.classes
+    images, classes = with_channels(evaluation.examples), evaluation.run.record.classes
+    has_classes = evaluation.raw.accuracy is not None
     side, (rows, columns) = (PAGE - 0.4) / 6, evaluation.raw.examples.shape[1:]
     heights = [0.6] + [rows / columns] * len(outcomes)
     figure = Figure((0.4 + side * len(images), side * sum(heights) + 0.25 * len(heights)))
     panels = figure.subplots(len(heights), len(images), squeeze=False, height_ratios=heights)
     numbers = []
     for column, image in enumerate(images):
-        label = evaluation.raw.labels[column]
-        panels[0, column].imshow(image.numpy(), "gray", vmin=0, vmax=1)
+        shown = image.permute(1, 2, 0) if len(image) == 3 else image.mean(0)
+        panels[0, column].imshow(shown.numpy(), "gray", vmin=0, vmax=1)
         for row, (name, outcome) in enumerate(outcomes.items(), 1):
-            light, found = outcome.examples[column].numpy(), outcome.scores[column].argmax()
+            light, named = outcome.examples[column].numpy(), []
             panels[row, column].imshow(light, "inferno", PowerNorm(0.5, 0, light.max() or 1))
-            panels[row, column].set_xlabel("right" if found == label else "wrong", labelpad=1)
-            numbers.append((column, name, classes[label], classes[found], float(np.max(light))))
+            if has_classes:
+                label, found = outcome.labels[column], outcome.scores[column].argmax()
+                panels[row, column].set_xlabel("right" if found == label else "wrong", labelpad=1)
+                named = [classes[label], classes[found]]
+            numbers.append((column, name, *named, float(np.max(light))))
     for panel, name in zip(panels[:, 0], ["image", *outcomes], strict=True):
         panel.set_ylabel(name)
     for panel in panels.flat:
@@ -108,5 +166,6 @@ def _frames_chart(evaluation: BenchEvaluation, outcomes: dict[str, Outcome]) -> 
         "The light on the readout, each picture to its own scale and by the square root. "
         "Retrained masks give other light than the simulated ones."
     )
-    header = ("image", "light", "true class", "predicted class", "peak (W/m^2)")
+    named = ["true class", "predicted class"] if has_classes else []
+    header = ("image", "light", *named, "peak (W/m^2)")
     return Chart.of(figure, "frames", "Simulated and captured frames", caption, header, numbers)

@@ -8,6 +8,8 @@ from PIL import Image
 
 import fourf
 from fourf import FourfError
+from fourf.devices import Camera
+from fourf.lab.benches.folder import FolderBench
 from fourf.lab.benches.virtual import VirtualBench
 from fourf.nn.element import Pattern
 
@@ -70,3 +72,17 @@ def test_a_mistake_in_a_bench_file_is_named(diffractive, tmp_path, text, message
     (tmp_path / "bench.toml").write_text(text)
     with pytest.raises(FourfError, match=rf"bench\.toml: .*{message}"):
         fourf.open_bench(tmp_path / "bench.toml", diffractive)
+
+
+@pytest.mark.parametrize("colour", range(3))
+def test_a_folder_asks_for_the_exported_images_and_names_the_wavelength(folded, tmp_path, colour):
+    wanted, take = folded[1](colour)
+    bench = FolderBench(folded[0], tmp_path, {"main": Camera.read("cs165mu")}, timeout=0)
+    with pytest.raises(TimeoutError):
+        next(bench.frames(take))
+    (request,) = (json.loads(path.read_text()) for path in (tmp_path / "requests").iterdir())
+    assert request["wavelength_m"] == (638e-9, 450e-9, 532e-9)[colour]
+    files = request["patterns"]
+    np.testing.assert_equal(
+        {n: np.array(Image.open(tmp_path / file)) for n, file in files.items()}, wanted
+    )

@@ -164,3 +164,19 @@ def test_a_file_names_drivers_and_a_failure_closes_them(
     with pytest.raises(FourfError, match=message):
         fourf.open_bench(tmp_path / "bench.toml", diffractive)
     assert Screen.closed >= 1 + (second == "template.Screen")
+
+
+def test_slmsuite_shows_the_exported_images_in_the_light_of_one_source(folded):
+    (wanted, take), lit = folded[1](1), []
+    displays = {name: Screen((600, 60)) for name in wanted}
+    bench = SlmsuiteBench(folded[0], displays, {"main": Sensor(even(1))}, light=lit.append)
+    bench.show(torch.zeros(16, 16), take.masks)  # masks that stay on show are not sent again
+    next(bench.frames(take))
+    assert lit == [1]
+    np.testing.assert_equal({name: each.sent[-1] for name, each in displays.items()}, wanted)
+
+
+def test_an_slmsuite_file_cannot_switch_colours_and_says_what_can(folded, tmp_path):
+    (tmp_path / "bench.toml").write_text('kind = "slmsuite"')
+    with pytest.raises(FourfError, match=r'3 colours.*kind = "folder"'):
+        fourf.open_bench(tmp_path / "bench.toml", folded[0])

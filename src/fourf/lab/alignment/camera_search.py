@@ -25,11 +25,14 @@ def find_camera(
     session: Session, records: Sequence[Record], errors: Errors
 ) -> tuple[int, dict[str, float]]:
     """The camera's orientation, and its shift and gain, by correlation with the twin's frames."""
-    lights = [session.twin.light(each.take.pictures, each.take.masks, errors) for each in records]
+    twin, takes = session.twin, [each.take for each in records]
+    lights = [twin.light(take.pictures, take.masks, errors, take.colour) for take in takes]
     grid = lights[0][1]
     cells = grid.window().sampled(max(grid.size) / CELLS)
     expected = resample(torch.cat([light for light, _ in lights]), grid, cells)
-    frames = torch.cat([session.intensity(each.signals, each.take.exposure) for each in records])
+    frames = torch.cat(
+        [session.intensity(r.signals, r.take.exposure, r.take.colour) for r in records]
+    )
     matches = []
     for orientation in range(ORIENTATIONS):
         turned = upright(frames, orientation)
@@ -39,7 +42,7 @@ def find_camera(
         surface = np.mean(list(surfaces), 0)
         peak = np.array(np.unravel_index(np.argmax(surface), surface.shape))
         shift = ((np.array(surface.shape) - 1) / 2 - peak) * cells.pitch + cells.offset
-        matches.append((surface.max(), orientation, shift))
+        matches.append((surface.max(), orientation, shift - twin.region.offset))
     match, orientation, shift = max(matches, key=lambda each: each[0])
     if not match > LEAST_MATCH:
         raise FourfError(

@@ -32,7 +32,7 @@ def place_fourier_mask(session: Session) -> dict[str, float]:
     dark = _signals(session, 0, _take(session, torch.zeros(source.pixels), 1e-8))
     signals = functools.partial(_signals, session, dark)  # a hot pixel would pass for a spot
     to_mask = _camera_to_mask(session, signals)
-    scale = session.twin.wavelength * stage.settings.focal_length / source.pitch
+    scale = session.twin.wavelength * stage.focal_length / source.pitch
     half_period = max(1, round(scale / min(stage.settings.grid.size) * 2))
     spacing = scale / (2 * half_period)
     rows, columns = (torch.arange(side) // half_period % 2 for side in source.pixels)

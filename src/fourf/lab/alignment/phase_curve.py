@@ -1,6 +1,7 @@
 """An SLM's phase against its grey level, from the interference of its two halves."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import scipy.optimize
@@ -8,7 +9,6 @@ import torch
 
 from fourf.exceptions import FourfError
 from fourf.lab.alignment.probes import Probes, clear_masks
-from fourf.lab.benches.bench import Take
 from fourf.lab.camera_map import blurred
 from fourf.lab.model import Errors, Masks
 from fourf.nn.element import Pattern
@@ -21,8 +21,12 @@ LEAST_SWING = 0.05
 
 
 def measure_phase_curve(probes: Probes, name: str, errors: Errors) -> tuple[float, ...]:
-    """Radians at evenly spaced grey levels. One half stays at level 0, and the other steps."""
-    settings, session = probes.twin.displays[name].settings, probes.session
+    """Radians at evenly spaced grey levels. One half stays at level 0, and the other steps.
+
+    Like a device's own, they hold at the design's wavelength and at its `calibrated_at`.
+    """
+    display, session = probes.twin.displays[name], probes.session
+    settings = display.settings
     half = (torch.arange(settings.pixels[1]) >= settings.pixels[1] / 2).expand(settings.pixels)
     asked = np.linspace(0, 2 * math.pi * (1 - 1 / settings.device.levels), STEPS)
     white = torch.ones(1, *probes.twin.network.encoder.settings.pixels)
@@ -30,14 +34,17 @@ def measure_phase_curve(probes: Probes, name: str, errors: Errors) -> tuple[floa
     def masks(phase: float) -> Masks:
         return {**clear_masks(probes.twin), name: Pattern(None, half * phase)}
 
-    exposure = ROOM * min(probes.exposure(white, masks(each), errors) for each in (0.0, 2.0, 4.0))
-    signals = torch.cat([session.signals(Take(white, masks(each), exposure)) for each in asked])
+    trials = [probes.take(white, masks(each), errors) for each in (0.0, 2.0, 4.0)]
+    take = replace(trials[0], exposure=ROOM * min(each.exposure for each in trials))
+    signals = torch.cat([session.signals(replace(take, masks=masks(each))) for each in asked])
     frames = blurred(signals, 1).flatten(1).double().numpy()
     if not np.linalg.norm(frames.std(0)) > LEAST_SWING * np.linalg.norm(frames.mean(0)):
         raise FourfError(
             f"{name} hardly changes the light; check its cable, and the beam's polarisation"
         )
-    return tuple(fit_phase_steps(frames, asked).tolist())
+    depth = display.depth(probes.twin.colours[take.colour])
+    depth *= settings.device.depth_at(settings.incidence)
+    return tuple((fit_phase_steps(frames, depth * asked) / depth).tolist())
 
 
 def fit_phase_steps(frames: np.ndarray, guess: np.ndarray) -> np.ndarray:

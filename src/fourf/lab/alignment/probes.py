@@ -45,20 +45,27 @@ class Probes:
         self.session, self.twin = session, session.twin
         self._generator = torch.Generator().manual_seed(seed)
 
-    def patch(self, grain: Grain, side: float, errors: Errors) -> Record:
+    def patch(self, grain: Grain, side: float, errors: Errors, colour: int | None = None) -> Record:
         """Frames of pictures that light this share of the input's side, through new masks."""
-        return self.record(self.pictures(side, grain), self.masks(grain, side == DOT), errors)
+        pictures = self.pictures(side, grain)
+        return self.record(pictures, self.masks(grain, side == DOT), errors, colour)
 
-    def record(self, pictures: Tensor, masks: Masks, errors: Errors) -> Record:
+    def record(
+        self, pictures: Tensor, masks: Masks, errors: Errors, colour: int | None = None
+    ) -> Record:
         """Frames at the exposure that suits a bench with these errors."""
-        take = Take(pictures, masks, self.exposure(pictures, masks, errors))
-        return well_exposed(take, self.session.signals)
+        return well_exposed(self.take(pictures, masks, errors, colour), self.session.signals)
 
     @torch.no_grad()
-    def exposure(self, pictures: Tensor, masks: Masks, errors: Errors) -> float:
-        intensity, _ = self.twin.light(pictures, masks, errors)
-        peak = self.twin.camera_map(errors).recorded(intensity).max().clamp(min=1e-12).item()
-        return PEAK * self.session.camera.full_fluence(self.twin.wavelength) / peak
+    def take(
+        self, pictures: Tensor, masks: Masks, errors: Errors, colour: int | None = None
+    ) -> Take:
+        """With the exposure that the twin expects, and by default in its main colour."""
+        twin, colour = self.twin, self.twin.main_colour if colour is None else colour
+        intensity, _ = twin.light(pictures, masks, errors, colour)
+        peak = twin.camera_map(errors, colour=colour).recorded(intensity).max().clamp(min=1e-12)
+        exposure = PEAK * self.session.camera.full_fluence(twin.colours[colour]) / peak.item()
+        return Take(pictures, masks, exposure, colour=colour)
 
     def pictures(self, patch: float, grain: Grain, count: int = PICTURES) -> Tensor:
         """Each has a patch of black and white cells, half of them white, somewhere on black.
@@ -80,7 +87,7 @@ class Probes:
             left = pixels[1] - columns - left if corner & 2 else left
             shown = functional.adaptive_max_pool2d(cells, (rows, columns))[0, 0]
             picture[top : top + rows, left : left + columns] = shown
-        return pictures
+        return self.twin.white * pictures
 
     def masks(self, grain: Grain, collimate: bool = False) -> dict[str, Pattern]:
         """Smooth random phase about mid-stroke, or blots that are open and shut.
@@ -107,6 +114,8 @@ class Probes:
 
     def _lens(self, display: Stage[Any]) -> Tensor | float:
         """The phase that collimates the input or its image, if this is the first layer."""
+        if self.twin.network.encoder.settings.encoding == "phase":
+            return 0.0  # its whole beam is lit, and collimated already
         distance = 0.0
         for stage in self.twin.network.stages:
             if isinstance(stage, Layer):

@@ -62,6 +62,8 @@ def align(
             rough = _roughly(probes, phase_curves, report)
             report("fitting finer patterns")
             records = [probes.patch(MEDIUM, side, rough.errors) for side in (DOT, 1 / 2)]
+            others = session.twin.other_colours
+            records += [probes.patch(MEDIUM, 1 / 2, rough.errors, colour) for colour in others]
             unknowns = Unknowns(session.twin, rough.errors)
             fit = fit_errors(session, records, unknowns, rough.orientation, blur=1.5)
             refuse_misfit(fit)

@@ -27,6 +27,8 @@ class Take:
     exposure: float
     """Seconds."""
     camera: str = MAIN
+    colour: int = 0
+    """The one source that is lit, by its place in the input's wavelengths."""
 
 
 class Bench:
@@ -34,6 +36,8 @@ class Bench:
 
     virtual = False
     """Whether its frames are simulated."""
+    switches_colour = False
+    """Whether it can light each of several sources alone."""
 
     def __init__(
         self,
@@ -56,6 +60,9 @@ class Bench:
         """Tells it from another bench, whose frames must not be mixed with its own."""
         return type(self).__name__
 
+    def light(self, colour: int) -> None:
+        """Light one of the input's wavelengths, from 0, and shut the others."""
+
     def show(self, picture: Tensor, masks: Masks) -> None:
         """Put a picture on the input, and a pattern on each of the other modulators."""
         raise NotImplementedError
@@ -66,6 +73,7 @@ class Bench:
 
     def frames(self, take: Take) -> Iterator[Frame]:
         """The frames of a take in order. A bench that works in batches overrides it."""
+        self.light(take.colour)
         for picture in take.pictures:
             self.show(picture, take.masks)
             time.sleep(self.settle)
@@ -84,9 +92,14 @@ class Bench:
 class BatchBench(Bench):
     """A bench that takes many frames at once. A subclass gives `frames`."""
 
+    _colour = 0
+
+    def light(self, colour: int) -> None:
+        self._colour = colour
+
     def show(self, picture: Tensor, masks: Masks) -> None:
         self._shown = picture[None], masks
 
     def grab(self, exposure: float, camera: str = MAIN) -> Frame:
-        (frame,) = self.frames(Take(*self._shown, exposure, camera))
+        (frame,) = self.frames(Take(*self._shown, exposure, camera, self._colour))
         return frame

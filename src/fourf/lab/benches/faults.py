@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fourf.lab.camera_map import balance
 from fourf.lab.model import Model
 from fourf.nn import CaesiumCell, FreeSpace, Layer
 from fourf.nn.errors import SHIFTS
@@ -18,6 +19,8 @@ ABERRATION = (0.05, 0.15)
 EDGE_INTENSITY = (0.4, 0.8)
 DEPTH, CROSSTALK, UNMODULATED = (-0.15, 0.10), (0.2, 0.4), (0.005, 0.02)
 STRAY, EXPOSURE = (0.01, 0.03), (0.7, 1.3)
+BALANCE = (0.8, 1.2)
+"""The counts that each further source gives, against the main one."""
 
 
 def drawn_faults(model: Model, seed: int, severity: float) -> dict[str, Any]:
@@ -35,6 +38,7 @@ def drawn_faults(model: Model, seed: int, severity: float) -> dict[str, Any]:
         "camera.exposure": random.uniform(*EXPOSURE) ** severity - 1,
         "camera.stray": drawn(*STRAY),
     }
+    faults |= {balance(c): random.uniform(*BALANCE) ** severity - 1 for c in model.other_colours}
     for element in model.network.elements:
         # Each has its own stream, so a part that two designs share has the same faults in both.
         random = np.random.default_rng([seed, 0, zlib.crc32(element.name.encode())])

@@ -34,6 +34,8 @@ class FolderBench(BatchBench):
     behind is not made again, so a frame that came too late is not lost.
     """
 
+    switches_colour = True
+
     def __init__(
         self,
         run: RunSource,
@@ -43,7 +45,8 @@ class FolderBench(BatchBench):
         settle: float = 0.1,
         timeout: float = TIMEOUT,
     ) -> None:
-        self.panels = Panels(open_run(run), devices or {})
+        run = open_run(run)
+        self.panels, self.colours = Panels(run, devices or {}), run.design.input.wavelengths
         super().__init__(cameras, self.panels.devices, settle)
         self.folder, self.timeout = Path(folder), timeout
         for name in (PATTERNS, REQUESTS, FRAMES, DONE):
@@ -70,10 +73,8 @@ class FolderBench(BatchBench):
 
     def frames(self, take: Take) -> Iterator[Frame]:
         masks = {name: self._saved(each) for name, each in self.panels.masks(take.masks).items()}
-        names = [
-            self._requested(take, {self.panels.input: self._saved(self.panels.picture(p)), **masks})
-            for p in take.pictures
-        ]
+        pictures = (self._saved(self.panels.picture(each, take.masks)) for each in take.pictures)
+        names = [self._requested(take, {self.panels.input: each, **masks}) for each in pictures]
         for done, name in enumerate(names):
             yield self._awaited(name, self.cameras[take.camera].bits, len(names) - done)
             request = self.folder / REQUESTS / f"{name}.json"
@@ -96,6 +97,8 @@ class FolderBench(BatchBench):
             "camera": take.camera,
             "exposure_s": float(f"{take.exposure:.4g}"),
         }
+        if self.colours:
+            request["wavelength_m"] = float(f"{self.colours[take.colour]:.9g}")
         content = json.dumps(request, indent=2).encode()
         if earlier := self._left.get(content):
             return earlier.pop(0)

@@ -42,7 +42,7 @@ def fourier_view(
     with model.perturbed(faults):
         plane = network.encoder.plane()
         field = network.encoder.light(pictures, plane).to(plane.dtype)
-    scale, source = model.wavelength * settings.focal_length, plane.grid
+    scale, source = model.wavelength * stage.focal_length, plane.grid
     down, across = (
         plane.cast(
             phasor(-2 * math.pi * torch.outer(frequencies, source.centres(axis)))

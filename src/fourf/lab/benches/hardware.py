@@ -4,7 +4,7 @@ import contextlib
 import importlib
 import importlib.util
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -28,7 +28,8 @@ EXPOSURE_SLACK = 0.1
 class SlmsuiteBench(Bench):
     """`displays` and `cameras` are slmsuite's SLM and Camera objects, by name.
 
-    `devices` and `figures` describe them where the design does not, or not rightly.
+    `devices` and `figures` describe them where the design does not, or not rightly. slmsuite
+    drives no laser, so a design of several colours needs a function `light(colour)`.
     """
 
     def __init__(
@@ -40,10 +41,14 @@ class SlmsuiteBench(Bench):
         figures: Mapping[str, Camera | None] | None = None,
         settle: float = 0.1,
         timeout: float = TIMEOUT,
+        light: Callable[[int], None] | None = None,
     ) -> None:
         run = open_run(run)
+        self._light, self.switches_colour = light, light is not None
+        if light is None:
+            _refuse_colours(run)
         self.panels = Panels(run, {**dict.fromkeys(displays), **(devices or {})})
-        for name in (*self.panels.settings, MAIN):
+        for name in (*self.panels.displays, MAIN):
             if name not in (cameras if name == MAIN else displays):
                 table = "cameras" if name == MAIN else "displays"
                 raise FourfError(f'nothing drives {name}; add [{table}."{name}"] with its driver')
@@ -57,6 +62,7 @@ class SlmsuiteBench(Bench):
 
     @classmethod
     def described(cls, settings: BenchSettings, run: Run) -> Self:
+        _refuse_colours(run)
         if importlib.util.find_spec("slmsuite") is None:
             raise FourfError("real devices need slmsuite; pip install 'fourf[hardware]'")
         # slmsuite logs to the standard output that it first meets, which is kept for results.
@@ -75,10 +81,16 @@ class SlmsuiteBench(Bench):
             stack.pop_all()  # until here, any failure closes the devices
         return bench
 
+    def light(self, colour: int) -> None:
+        if self._light is not None:
+            with _blaming("the light source"):
+                self._light(colour)
+
     def show(self, picture: Tensor, masks: Masks) -> None:
         images = {} if masks is self._masks else self.panels.masks(masks)
         self._masks = None
-        for name, image in {**images, self.panels.input: self.panels.picture(picture)}.items():
+        images[self.panels.input] = self.panels.picture(picture, masks)
+        for name, image in images.items():
             # Only integers of the SLM's own type pass unchanged. Booleans and floats are taken
             # for phases, and change sign.
             with _blaming(name):
@@ -109,9 +121,9 @@ class SlmsuiteBench(Bench):
 
     def _fit(self, name: str, display: Any) -> None:
         """Draw for the display's own panel. Its shape is (height, width), unlike its resolution."""
-        device, shape = self.panels.drawn_as[name], tuple(map(int, display.shape))
+        device, shape = self.panels.displays[name].device, tuple(map(int, display.shape))
         changes: dict[str, Any] = {"pixels": shape}
-        if name not in self.panels.devices and self.panels.settings[name].device is None:
+        if name in self.panels.ideal:
             changes |= {"pitch": float(display.pitch_um[0]) / 1e6, "levels": display.bitresolution}
         elif device.pixels not in (None, shape):
             raise FourfError(
@@ -125,6 +137,15 @@ class SlmsuiteBench(Bench):
                 "not; give it 8, or the device as many levels"
             )
         self.panels.draw_as(name, device)
+
+
+def _refuse_colours(run: Run) -> None:
+    if (count := len(run.design.input.wavelengths)) > 1:
+        raise FourfError(
+            f"{run.folder} has {count} colours, and slmsuite switches no light source; use "
+            'kind = "folder", whose requests name the wavelength, or in Python give '
+            "SlmsuiteBench a function light(colour)"
+        )
 
 
 def _figures(name: str, driver: Any, known: Camera | None) -> Camera:

@@ -1,4 +1,4 @@
-"""What a real bench sends to each modulator: a grey image of its whole panel."""
+"""What a real bench sends to each display: the image of its whole panel, as an export has it."""
 
 import math
 from collections.abc import Mapping
@@ -7,62 +7,79 @@ import numpy as np
 from torch import Tensor
 
 from fourf.devices import Dmd, Modulator, Slm
-from fourf.devices.dmd import binary
 from fourf.exceptions import FourfError, suggestion
-from fourf.exporting.panel import device_image, footprint
+from fourf.exporting.panel import Panel, panel_name, panels_of
 from fourf.lab.model import Masks, Model
 from fourf.nn.element import Pattern
 from fourf.runs import Run
 
 
 class Panels:
-    """The run's modulators, as the `devices` named here or else as the design's."""
+    """The run's displays, as the `devices` named here or else as the design's.
+
+    A display has the name of its plane or, if planes share it, one like ``panel a``.
+    """
 
     def __init__(self, run: Run, devices: Mapping[str, Modulator | None]) -> None:
         model = Model(run)
-        self.input = model.network.encoder.name
-        self.settings = {name: each.settings for name, each in model.modulators.items()}
-        for name in devices.keys() - self.settings.keys():
-            raise FourfError(f"no modulator is called {name!r}; {suggestion(name, self.settings)}")
-        self.devices = {name: each for name, each in devices.items() if each is not None}
-        """Those that differ from the design's."""
-        self.drawn_as: dict[str, Dmd | Slm] = {}
-        for name, settings in self.settings.items():
-            device = self.devices.get(name, settings.device)
-            if settings.modulates == "complex":
-                raise FourfError(f"{name} is complex, which no one modulator shows; use a phase")
-            if device is not None and not (
-                isinstance(device, Dmd | Slm) and device.modulates == settings.modulates
-            ):
-                raise FourfError(
-                    f"{name} modulates {settings.modulates}, which a {device.kind} cannot show; "
-                    "choose another device"
-                )
-            self.draw_as(name, device or Slm(pitch=settings.pitch))
+        self._network, planes = model.network, model.modulators
+        self._display_of = {name: panel_name(plane) for name, plane in planes.items()}
+        self.input = self._display_of[model.network.encoder.name]
+        for name in devices.keys() - (known := set(self._display_of.values())):
+            raise FourfError(f"no display is called {name!r}; {suggestion(name, sorted(known))}")
+        self.devices: dict[str, Modulator] = {}
+        """Those that differ from the design's, by plane."""
+        self.ideal: set[str] = set()
+        """The displays for which nobody has named a device."""
+        self._drawn_as: dict[str, Dmd | Slm] = {}
+        for name, display in self._display_of.items():
+            settings = planes[name].settings
+            if given := devices.get(display):
+                self.devices[name] = given
+            if (device := given or settings.device) is None:
+                self.ideal.add(display)
+            shown_on = _checked(name, settings.modulates, device)
+            self._drawn_as[name] = shown_on or Slm(pitch=settings.pitch)
+        self.displays = self._laid_out()
 
-    def draw_as(self, name: str, device: Dmd | Slm) -> None:
-        try:
-            footprint(self.settings[name].grid, device)
-        except FourfError as error:
-            raise FourfError(f"{name}: {error}") from None
-        self.drawn_as[name] = device
+    def draw_as(self, display: str, device: Dmd | Slm) -> None:
+        self._drawn_as |= dict.fromkeys(self.displays[display].regions, device)
+        self.displays = self._laid_out()
 
-    def picture(self, picture: Tensor) -> np.ndarray:
-        settings = self.settings[self.input]
-        if settings.encoding == "phase":
-            return self.image(self.input, Pattern(None, picture * settings.phase_range))
-        two_states = settings.encoding == "binary"
-        amplitude = binary(picture, settings.threshold) if two_states else picture
-        return self.image(self.input, Pattern(amplitude, None))
+    def picture(self, picture: Tensor, masks: Masks) -> np.ndarray:
+        """The image for the input's display, with any masks that share it."""
+        encoder = self._network.encoder
+        asked = encoder.asked(picture[None])[0]
+        is_phase = encoder.settings.modulates == "phase"
+        pattern = Pattern(None, asked) if is_phase else Pattern(asked, None)
+        return _image(self.displays[self.input], {**masks, encoder.name: pattern})
 
     def masks(self, masks: Masks) -> dict[str, np.ndarray]:
-        return {name: self.image(name, pattern) for name, pattern in masks.items()}
+        """The images for the other displays."""
+        names = dict.fromkeys(self._display_of[name] for name in masks)
+        return {name: _image(self.displays[name], masks) for name in names if name != self.input}
 
-    def image(self, name: str, pattern: Pattern) -> np.ndarray:
-        """An amplitude that is on no DMD becomes a grey in proportion to it."""
-        device, (amplitude, phase) = self.drawn_as[name], pattern
-        values = phase if amplitude is None else amplitude
-        assert values is not None
-        if amplitude is not None and isinstance(device, Slm):
-            values = amplitude * (2 * math.pi * (1 - 1 / device.levels))
-        return device_image(values, self.settings[name].grid, device)
+    def _laid_out(self) -> dict[str, Panel]:
+        return {panel.name: panel for panel in panels_of(self._network, self._drawn_as).values()}
+
+
+def _checked(name: str, modulates: str, device: Modulator | None) -> Dmd | Slm | None:
+    if modulates == "complex":
+        raise FourfError(f"{name} is complex, which no one modulator shows; use a phase")
+    if device is None or (isinstance(device, Dmd | Slm) and device.modulates == modulates):
+        return device
+    raise FourfError(
+        f"{name} modulates {modulates}, which a {device.kind} cannot show; choose another device"
+    )
+
+
+def _image(panel: Panel, patterns: Masks) -> np.ndarray:
+    """An amplitude that is on no DMD becomes a grey in proportion to it."""
+    device, values = panel.device, {}
+    white = 2 * math.pi * (1 - 1 / device.levels) if isinstance(device, Slm) else 1
+    for name in panel.regions.keys() & patterns.keys():
+        amplitude, phase = patterns[name]
+        shown = phase if amplitude is None else amplitude * white
+        assert shown is not None
+        values[name] = shown
+    return panel.image(values)

@@ -19,6 +19,7 @@ from fourf.lab.model import FIELD_OF_VIEW, Masks, Model
 from fourf.nn import CaesiumCell, CameraReadout
 from fourf.nn.element import Pattern
 from fourf.optics import Grid
+from fourf.optics.grid import SNAP
 from fourf.runs import RunSource, open_run
 
 OVERSAMPLE, SLICES = 2, 4
@@ -44,7 +45,7 @@ HOT_SHARE = 1e-4
 class VirtualBench(BatchBench):
     """A run's bench, with faults that follow from the seed and are `severity` times their range."""
 
-    virtual = True
+    virtual = switches_colour = True
 
     def __init__(self, run: RunSource, seed: int = 0, severity: float | None = None) -> None:
         self.model = model = Model.as_built(open_run(run), SLICES)
@@ -81,18 +82,18 @@ class VirtualBench(BatchBench):
         camera, masks = self.cameras[take.camera], self._bowed(take.masks)
         shot, read = camera.variances(1)
         for pictures in take.pictures.split(self.model.batch):
-            intensity = self._on_camera(pictures, masks, take.camera)
+            intensity = self._on_camera(pictures, masks, take.camera, take.colour)
             gain = self._gains[take.camera] * take.exposure
             for each in intensity:
                 signal = each * gain * (1 + FLICKER * self._random.normal())
-                signal /= camera.full_fluence(self.model.wavelength)
+                signal /= camera.full_fluence(self.model.colours[take.colour])
                 signal += (signal * shot + read).sqrt() * self._normals(camera.pixels)
                 counts = (signal + self._black[take.camera]).clamp(0, 1) * camera.highest_count
                 self.grabbed += 1
                 yield Frame(counts.round().numpy().astype(np.uint16), camera.bits)
 
     @torch.no_grad()
-    def _on_camera(self, pictures: Tensor, masks: Masks, name: str) -> Tensor:
+    def _on_camera(self, pictures: Tensor, masks: Masks, name: str, colour: int) -> Tensor:
         pixels, faults = Grid(self.cameras[name].pixels, self.cameras[name].pitch), {**self.faults}
         if name == FOURIER:
             return fourier_view(self.model, pictures, masks, faults, pixels, self._second_place)
@@ -100,8 +101,8 @@ class VirtualBench(BatchBench):
         for cell in self.model.network.elements:
             if isinstance(cell, CaesiumCell):
                 faults[f"{cell.name}.temperature"] += warming
-        intensity, grid = self.model.light(pictures, masks, faults)
-        camera = self.model.camera_map(faults)
+        intensity, grid = self.model.light(pictures, masks, faults, colour)
+        camera = self.model.camera_map(faults, colour=colour)
         return camera.on_pixels(camera.recorded(intensity), grid, pixels)
 
     def _bowed(self, masks: Masks) -> Masks:
@@ -120,10 +121,11 @@ class VirtualBench(BatchBench):
 def _binned_camera(model: Model) -> Camera:
     """The design's camera, binned to about the simulated pitch and cropped to the light."""
     settings = model.network.readout.settings
-    camera, binning = settings.camera, settings.binning
-    if camera is None:
-        camera = Camera.read(DEFAULT_CAMERA)
-        binning = max(1, int(model.read_grid.pitch / camera.pitch))
+    camera = settings.camera or Camera.read(DEFAULT_CAMERA)
+    binning = max(1, int(model.read_grid.pitch / camera.pitch + SNAP))
+    if settings.camera is not None:
+        binning = min(binning, settings.binning)
+    else:
         side = math.ceil(FIELD_OF_VIEW * max(model.region.size) / camera.pitch)
         camera = camera.model_copy(update={"pixels": (side, side)})
     pitch = camera.pitch * binning

@@ -33,13 +33,16 @@ def compensate_masks(twin: Model, errors: Errors) -> None:
     """Move, turn and bend each mask's phases against its errors, and scale them to its depth.
 
     Each mask's commonest phase is also put at mid-stroke. The light does not mind, and an SLM
-    then has the fewest wraps from 2π to 0 to blur. A binary mask is only moved.
+    then has the fewest wraps from 2π to 0 to blur. Other colours do see the wraps, so for them
+    those stay where they were trained. A binary mask is only moved.
     """
     with twin.perturbed(errors):
         for mask in free_phases(twin):
             assert mask.phase is not None
             own, values = mask.errors, _against(phasor(mask.phase), mask.settings.grid, mask.errors)
-            centred = wrapped(values.angle() + math.pi - values.mean().angle()) - math.pi
+            one_colour = set(twin.colours) == {twin.wavelength}
+            middle = values.mean().angle() if one_colour else math.pi
+            centred = wrapped(values.angle() + math.pi - middle) - math.pi
             mask.phase.copy_(math.pi + centred / (1 + own.get("phase_depth", 0)))
         for mask in twin.displays.values():
             if isinstance(mask, BinaryFilter) and mask.settings.trainable:
@@ -49,7 +52,8 @@ def compensate_masks(twin: Model, errors: Errors) -> None:
 
 def _move_cells(mask: BinaryFilter) -> None:
     """By whole cells, so that no shut one comes to lie on the bright middle of the spectrum."""
-    cells = (round(float(mask.errors.get(kind, 0)) / mask.settings.pitch) for kind in SHIFTS)
+    pitches = zip(SHIFTS, mask.settings.grid.pitches, strict=True)
+    cells = (round(float(mask.errors.get(kind, 0)) / pitch) for kind, pitch in pitches)
     mask.weights.copy_(mask.weights.roll([-n * mask.settings.pooling for n in cells], (1, 2)))
 
 
@@ -61,7 +65,9 @@ def _against(values: Tensor, cells: Grid, errors: Errors) -> Tensor:
     for axis, kind in enumerate(SHIFTS):
         designed = cells.centres(axis) - cells.offset[axis]
         moved = (1 + errors.get("scale", 0)) * designed + errors.get(kind, 0)
-        weights.append(torch.sinc((moved[:, None] - designed) / cells.pitch).to(values.dtype))
+        weights.append(
+            torch.sinc((moved[:, None] - designed) / cells.pitches[axis]).to(values.dtype)
+        )
     step, waves = 2 / math.hypot(*cells.shape), errors.get("aberration", torch.zeros(()).double())
     return (weights[0] @ values @ weights[1].T) * aberration(-waves, cells.shape, (step, step))
 

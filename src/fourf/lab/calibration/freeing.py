@@ -24,7 +24,8 @@ def with_free_masks(twin: Model) -> Run:
         keys = set(Filter.Settings.model_fields) - {"kind", "trainable"}
         table = designed.model_dump(mode="json", include=keys, exclude_none=True)
         changes[f"stages.{stage.number}"] = {"kind": Filter.kind, **table}
-        weights = {n: w for n, w in weights.items() if not n.startswith(f"stages.{place}.")}
+        own, lenses = f"stages.{place}.", f"stages.{place}.stretch"
+        weights = {n: w for n, w in weights.items() if n == lenses or not n.startswith(own)}
         weights[f"stages.{place}.phase"] = stage.pattern()[1]
         rates = {name: rate for name, rate in rates.items() if name not in (stage.name, stage.kind)}
     # The bench's errors are known, so none is drawn.

@@ -30,6 +30,10 @@ def fit_mapping(frames: Frames) -> tuple[tuple[float, ...], ...]:
         scores, features = read_out(network, light)
         rows.append((features, network(images) - scores))
     seen, missing = (torch.cat(column).double().numpy() for column in zip(*rows, strict=True))
-    fit = RidgeCV(RIDGES * (seen.var(0).sum() + 1e-12)).fit(seen, missing)
-    matrix = np.vstack([fit.coef_.reshape(missing.shape[1], -1).T, fit.intercept_])
+    own_units = network.readout.gives == "values"  # no value may outweigh another by its unit
+    spread = seen.std(0) if own_units and not isinstance(network.readout, CameraReadout) else 1.0
+    seen = seen / (spread := np.where(np.greater(spread, 0), spread, 1.0))
+    ridges = RIDGES * (seen.var(0).sum() + 1e-12)
+    fit = RidgeCV(ridges, alpha_per_target=own_units).fit(seen, missing)
+    matrix = np.vstack([(fit.coef_.reshape(missing.shape[1], -1) / spread).T, fit.intercept_])
     return tuple(map(tuple, matrix.tolist()))

@@ -16,6 +16,7 @@ from fourf.lab.session import CHECK_FRAMES, DARK_FRAMES, Session
 from fourf.lab.twin import refining
 from fourf.lab.twin.costs import ranked_faults
 from fourf.runs import Run, RunSource, open_run, writing
+from fourf.tasks import task_for
 from fourf.training.loop import Observer
 
 FRAMES = 1000
@@ -48,7 +49,9 @@ def calibrate(
         raise FourfError(f"{folder} exists already; choose another --out")
     with opened(bench, run) as device:
         if method == "twin" and not device.findings.errors:
-            align(run, device, frames=frames - refining.FRAMES, data=data, report=report)
+            align(
+                run, device, frames=frames - refining.frames_needed(run), data=data, report=report
+            )
         session = Session(run, device, frames - device.findings.frames)
         if method == "mapping":
             report("capturing training images")
@@ -59,6 +62,11 @@ def calibrate(
 def refuse_bad_plan(run: Run, method: str, frames: int, steps: int | None) -> None:
     if method not in METHODS:
         raise FourfError(f"no method is called {method!r}; {suggestion(method, METHODS)}")
+    if method == "mapping" and run.design.task.kind == "image":
+        raise FourfError(
+            f"{run.folder} forms a picture, and a mapping changes no light; use the method twin "
+            "or loop"
+        )
     if frames < FEWEST_FRAMES:
         raise FourfError(f"{frames} frames are too few to calibrate; allow {FEWEST_FRAMES} or more")
     if steps is not None and (method != "twin" or steps < 1):
@@ -75,7 +83,7 @@ def _by_mapping(
     with kept_in(keep) as place:
         frames = Frames(session, place, dataset, "train", images)
         matrix = mapping.fit_mapping(frames)
-    used = DARK_FRAMES + CHECK_FRAMES + frames.count * session.twin.frames + session.stale
+    used = DARK_FRAMES + CHECK_FRAMES + frames.count * len(session.twin.turns) + session.stale
     calibration = _calibration(run, session, "mapping", used, mapping=matrix)
     with writing.locked(folder):
         retraining.start_run(run, run.design, dataset, folder)
@@ -125,7 +133,7 @@ def _store(folder: Path, calibration: Calibration) -> Calibration:
 def _affordable(session: Session, overhead: int, images: int, fewest: int) -> int:
     """How many lots of so many images the budget pays for, with some left for stale frames."""
     assert session.budget is not None
-    lots = int(0.99 * session.budget - overhead) // (images * session.twin.frames)
+    lots = int(0.99 * session.budget - overhead) // (images * len(session.twin.turns))
     if lots < fewest:
         raise FourfError(
             f"the alignment took {session.bench.findings.frames} frames, and the "
@@ -144,6 +152,7 @@ def _calibration(
             "frames": session.bench.findings.frames + frames,
             "virtual": session.bench.virtual,
             "findings": session.bench.findings,
+            "headline": task_for(run.design.task).headline.name,
             "names": session.twin.names,
             **results,
         }

@@ -8,11 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fourf.analysis.evaluation import level_images, score
+from fourf.analysis.evaluation import level_batch, level_images, score
 from fourf.data import Dataset, Split
 from fourf.design.files import fingerprint, read_design
 from fourf.design.schema import Design
-from fourf.lab.benches.bench import Take
 from fourf.lab.calibration.compensation import (
     compensate_masks,
     compensate_readout,
@@ -42,13 +41,17 @@ def prepare(twin: Model, errors: Errors, dataset: Dataset) -> None:
     """Start from weights that allow for the errors, and freeze any plate."""
     compensate_masks(twin, errors)
     compensate_readout(twin, errors, dataset.train.batch(slice(COMPARED_IMAGES))[0])
+    with twin.perturbed(errors):
+        task_for(twin.run.design.task).level(twin.network, *level_batch(dataset))
     for element in twin.network.elements:
         if hasattr(element, "pattern") and element.name not in twin.displays:
             element.requires_grad_(False)
 
 
 def twin_steps(design: Design) -> int:
-    return math.ceil(_share(design) * TWIN_IMAGES / design.training.batch)
+    """A picture says more than a label, so it needs no more steps than it first took."""
+    steps = math.ceil(_share(design) * TWIN_IMAGES / design.training.batch)
+    return min(steps, design.training.steps) if design.task.kind == "image" else steps
 
 
 def _share(design: Design) -> float:
@@ -72,6 +75,7 @@ def recipe(twin: Model, errors: Errors, dataset: Dataset, steps: int, in_the_loo
         "learning_rates": {name: rate * each for name, each in training.learning_rates.items()},
         "schedule": "cosine",
         "warm_up": WARM_UP,
+        "finer": 0 if in_the_loop else training.finer,  # frames are read onto the usual samples
         "seed": (training.seed + 1) % 2**63,
     }
     changes = {f"training.{key}": value for key, value in changes.items()}
@@ -138,10 +142,7 @@ class _BenchInTheLoop(_OnSlms):
 
     def step(self, step: int, images: Tensor, labels: Tensor) -> Tensor:
         session, twin = self.session, self.session.twin
-        takes = (
-            Take(twin.pictures(images), twin.masks(frame), self.exposure)
-            for frame in range(twin.frames)
-        )
+        takes = (session.take(images, turn, self.exposure) for turn in twin.turns)
         signals = torch.stack([session.signals(take) for take in takes], 1)
         measured = session.illumination(signals, self.exposure, self.findings).intensity
 

@@ -30,19 +30,21 @@ class Calibration(Settings):
     """All that it took, those of the alignment included."""
     virtual: bool
     findings: Findings
+    headline: Literal["accuracy", "nrmse", "psnr"] = "accuracy"
+    """The figure that the faults' costs are in."""
     misfit: float | None = None
     faults: tuple[Fault, ...] = ()
     """Of a twin, the costliest first."""
     names: tuple[str, ...] = ()
     """What the bench calls each element. A freed convolution is a filter, but keeps its name."""
     mapping: tuple[tuple[float, ...], ...] | None = None
-    """Added to the scores, as [features and then 1, classes]."""
+    """Added to the scores, as [features and then 1, classes or values]."""
 
     def mapped(self, scores: Tensor, features: Tensor) -> Tensor:
         if self.mapping is None:
             return scores
-        matrix = torch.tensor(self.mapping)
-        return scores + features @ matrix[:-1] + matrix[-1]
+        matrix = torch.tensor(self.mapping, dtype=scores.dtype)
+        return scores + features.to(matrix) @ matrix[:-1] + matrix[-1]
 
     def summary(self) -> dict[str, Any]:
         return self.model_dump(exclude={"format", "source", "findings", "names", "mapping"})

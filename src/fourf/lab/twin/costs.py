@@ -1,4 +1,4 @@
-"""Errors in physical units, and the accuracy that each would cost if it were the only one."""
+"""Errors in physical units, and what each would cost if it were the only one."""
 
 import math
 from dataclasses import replace
@@ -12,7 +12,7 @@ from fourf.data import Split
 from fourf.lab.camera_map import CAMERA
 from fourf.lab.findings import Fault
 from fourf.lab.model import Errors, Model
-from fourf.nn import Measurement
+from fourf.lab.outcome import figures_of
 from fourf.nn.errors import SHIFTS, show_error
 from fourf.tasks import task_for
 
@@ -28,17 +28,19 @@ def ranked_faults(model: Model, errors: Errors, validation: Split) -> list[Fault
     groups, task = _grouped(errors), task_for(model.run.design.task)
     images, labels = validation.batch(slice(IMAGES))
 
-    def accuracy(scores: Tensor) -> float:
-        measured = Measurement(scores, torch.zeros_like(scores))
-        return task.metrics(measured, labels)["accuracy"].mean().item()
+    def figure(scores: Tensor) -> float:
+        return figures_of(task, scores, labels)[task.headline.name]
+
+    def compared(errors: Errors) -> Tensor:
+        few = slice(SCREENING_IMAGES)
+        return task.compared(_scores(model, errors, images[few]), labels[few])[0]
 
     model.network.stages.train()  # small errors then get no kernels of their own
     try:
-        designed, few = _scores(model, {}, images), slice(SCREENING_IMAGES)
-        moved = {n: _scores(model, own, images[few]) - designed[few] for n, own in groups.items()}
-        names = sorted(groups, key=lambda name: -moved[name].norm().item())
+        designed, unmoved = figure(_scores(model, {}, images)), compared({})
+        names = sorted(groups, key=lambda name: -(compared(groups[name]) - unmoved).norm().item())
         costs = {
-            name: accuracy(designed) - accuracy(_scores(model, groups[name], images))
+            name: task.headline.cost(designed, figure(_scores(model, groups[name], images)))
             for name in names[:FINALISTS]
         }
     finally:
@@ -67,14 +69,10 @@ def _fault(name: str, own: Errors) -> Fault:
 @torch.no_grad()
 def _scores(model: Model, errors: Errors, images: Tensor) -> Tensor:
     """As they are read by one who takes the camera to be as designed."""
-    network, camera, rows = model.network, model.camera_map(errors), []
+    network, rows = model.network, []
     for part in images.split(model.batch):
         if any(name.startswith(CAMERA) for name in errors):
-            frames = []
-            for frame in range(model.frames):
-                intensity, grid = model.light(model.pictures(part), model.masks(frame), errors)
-                frames.append(camera.on_pixels(camera.recorded(intensity), grid, model.read_grid))
-            rows.append(network.readout(model.illumination(torch.stack(frames, 1))))
+            rows.append(network.readout(model.recorded(part, errors)))
         else:
             with model.perturbed(errors):
                 rows.append(network(part))

@@ -109,9 +109,10 @@ def _residuals(
 ) -> Tensor:
     """Scaled so that their squares sum to about one if the twin is dark."""
     twin, take = session.twin, record.take
-    intensity, grid = twin.light(take.pictures, take.masks, errors)
-    camera = twin.camera_map(errors, orientation)
-    expected = camera.recorded(intensity) / session.intensity(torch.ones(()), take.exposure)
+    intensity, grid = twin.light(take.pictures, take.masks, errors, take.colour)
+    camera = twin.camera_map(errors, orientation, take.colour)
+    full = session.intensity(torch.ones(()), take.exposure, take.colour)
+    expected = camera.recorded(intensity) / full
     frames = torch.cat([record.signals, torch.ones_like(record.signals[:1])])
     seen, on_sensor = camera.on_plane(frames, session.pitch, grid).split(len(record.signals))
     both = torch.stack([expected.clamp(max=CLIPPED) * on_sensor, seen.clamp(max=CLIPPED)])

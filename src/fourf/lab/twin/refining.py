@@ -6,17 +6,25 @@ from fourf.lab.findings import Findings
 from fourf.lab.session import DARK_FRAMES, Session
 from fourf.lab.twin.fitting import Fit, fit_errors, refuse_misfit
 from fourf.lab.twin.unknowns import Unknowns, likely_errors
+from fourf.runs import Run
 
 IMAGES = 4
 TAKES = ((MEDIUM, DOT), (MEDIUM, 1), (MEDIUM, DOT), (FINE, 1 / 4), (FINE, DOT))
-FRAMES = DARK_FRAMES + IMAGES + PICTURES * len(TAKES)
-"""What it takes, unless an exposure has to be found again."""
+
+
+def frames_needed(run: Run) -> int:
+    """What it takes, unless an exposure has to be found again."""
+    return DARK_FRAMES + IMAGES * (len(run.design.input.wavelengths) or 1) + PICTURES * len(TAKES)
 
 
 def refine_twin(session: Session, aligned: Findings, train: Split) -> Fit:
     twin, probes, errors = session.twin, Probes(session, seed=1), aligned.errors
     errors = likely_errors(twin) | errors
-    records = [probes.record(twin.pictures(train.batch(slice(IMAGES))[0]), twin.masks(), errors)]
+    images = train.batch(slice(IMAGES))[0]
+    records = [
+        probes.record(twin.pictures(images, colour), twin.masks(), errors, colour)
+        for colour in range(len(twin.colours))
+    ]
     records += [probes.patch(grain, side, errors) for grain, side in TAKES]
     for _ in range(2):  # a fit can stall in a bend of the valley, and fresh curvature frees it
         unknowns = Unknowns(twin, errors)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from fourf.analysis.typical_errors import error_sizes
+from fourf.lab.camera_map import balance
 from fourf.lab.model import Errors, Model
 from fourf.nn import Layer, Nonlinearity, Relay
 from fourf.nn.errors import SHIFTS
@@ -82,6 +83,7 @@ def _unknowns(model: Model) -> list[Unknown]:
     unknowns = [Unknown(f"camera.{kind}", 0.03 * width) for kind in SHIFTS]
     unknowns += [Unknown(f"camera.{kind}", size) for kind, size in CAMERA_SIZES.items()]
     unknowns += [Unknown("camera.exposure", 0.5, least=-1), Unknown("laser.falloff", 0.5, 1, 1, -1)]
+    unknowns += [Unknown(balance(colour), 0.5, least=-1) for colour in model.other_colours]
     if _has_a_camera_lens(model):
         unknowns.append(Unknown("camera.scale", SCALE))
     if any(isinstance(element, Nonlinearity) for element in network.elements):
