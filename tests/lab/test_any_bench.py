@@ -15,6 +15,7 @@ from fourf.analysis.evaluation import data_for
 from fourf.cli.commands import app
 from fourf.lab.alignment.phase_curve import measure_phase_curve
 from fourf.lab.alignment.probes import Probes
+from fourf.lab.benches import faults
 from fourf.lab.benches.bench import Bench
 from fourf.lab.benches.virtual import VirtualBench
 from fourf.lab.model import Model
@@ -57,25 +58,17 @@ def sensor(tmp_path_factory):
     return fourf.train("wavefront-sensor", folder, overrides=SMALL_SENSOR, steps=100)
 
 
-def test_the_third_bench_is_rehearsed_and_wins_back_its_picture(third, tmp_path):
-    options = [
-        "--images",
-        20,
-        "--steps",
-        30,
-        "--out",
-        tmp_path / "run",
-        "--report",
-        tmp_path / "lab.html",
-    ]
-    found = lab("rehearse", third.folder, *options, "--json")
-    lost = found["simulated"] - found["raw"]
-    assert (found["headline"], lost > 2) == ("psnr", True)
-    assert found["calibrated"] > found["simulated"] - lost / 4
+def test_the_third_bench_is_rehearsed_and_wins_back_its_picture(third, tmp_path, monkeypatch):
+    monkeypatch.setattr(faults, "BALANCE", (0.3, 0.6))  # lasers that nobody has matched
+    files = ["--out", tmp_path / "run", "--report", tmp_path / "lab.html"]
+    found = lab("rehearse", third.folder, "--images", 20, "--steps", 30, *files, "--json")
+    assert found["headline"] == "psnr"
+    assert found["raw"] + 2 < found["calibrated"] > found["simulated"] - 1
     assert found["shift_error"] < 0.25
     fitted = json.loads((tmp_path / "run/calibration.json").read_text())["findings"]["errors"]
     for name in ("camera.colour_1", "camera.colour_3"):
-        assert fitted[name] == pytest.approx(VirtualBench(third).faults[name], abs=0.03)
+        # It also takes up the few percent of light that the twin's coarser samples lose.
+        assert 1 + fitted[name] == pytest.approx(1 + VirtualBench(third).faults[name], rel=0.1)
     page = (tmp_path / "lab.html").read_text("utf-8")
     assert all(text in page for text in ("PSNR (dB)", "cost (dB)", "Targets and outputs"))
 

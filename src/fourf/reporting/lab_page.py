@@ -121,7 +121,7 @@ def _pictures(evaluation: BenchEvaluation, outcomes: dict[str, Outcome]) -> Sect
 def _calibration(calibration: Calibration, headline: Headline) -> list[Block]:
     blocks: list[Block] = [
         f"With {calibration.frames:,} frames, those of the alignment included, "
-        f"{METHODS[calibration.method]}. None was of a test image."
+        f"{METHODS[calibration.method]}. The test split had no part in it."
     ]
     if calibration.faults:
         rows = [
