@@ -56,6 +56,7 @@ class Model:
         self.read_grid = self.network.planes()[-1].grid
         """The samples on which the readout was trained."""
         self.region = self.network.readout.region(self.read_grid)
+        self.field_of_view = FIELD_OF_VIEW
         self.displays: dict[str, Any] = {
             each.name: each
             for each in self.network.elements
@@ -154,7 +155,7 @@ class Model:
         """The W/m² that pictures in one colour give in the camera's plane, and their grid."""
         network, view, modes = self.network, None, []
         if network.readout.window() is not None:
-            side = FIELD_OF_VIEW * max(self.region.size)
+            side = self.field_of_view * max(self.region.size)
             view = replace(self.region, size=(side, side))
         with self.perturbed(errors), self._showing(masks):
             for mode, (channel, _) in enumerate(network.encoder.modes):

@@ -23,6 +23,8 @@ from fourf.optics.grid import SNAP
 from fourf.runs import RunSource, open_run
 
 OVERSAMPLE, SLICES = 2, 4
+PICTURE_VIEW = 1.8
+"""Light is followed so far round a picture, or a shifted camera would see a false, dark rim."""
 DEFAULT_CAMERA = "cs165mu"
 SEVERITY = {CameraReadout.kind: 2.5}
 """An electronic readout forgives more, so its bench is made as bad as the first paper's."""
@@ -57,6 +59,8 @@ class VirtualBench(BatchBench):
                 f"not {seed} and {severity:g}"
             )
         model.network.oversample, self.seed, self.severity = OVERSAMPLE, seed, severity
+        if model.network.readout.gives == "image":
+            model.field_of_view = PICTURE_VIEW
         cameras = {MAIN: _binned_camera(model)}
         if (second := fourier_camera(model)) is not None:
             cameras[FOURIER] = second
