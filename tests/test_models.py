@@ -14,10 +14,11 @@ pytestmark = pytest.mark.parametrize(
 
 
 def test_a_model_was_made_by_the_preset_of_its_name(name):
-    unnamed = {"description": ""}
     run = fourf.open_run(MODELS / name)
     assert run.finished
-    assert fourf.read_design(run.design, unnamed) == fourf.read_design(name, unnamed)
+    recipe = {"training": None} if run.record.init else {}  # a second round has one of its own
+    apart = {"description": "", **recipe}
+    assert fourf.read_design(run.design, apart) == fourf.read_design(name, apart)
 
 
 @pytest.mark.skipif("FOURF_DATA" not in os.environ, reason="needs the full data sets")
