@@ -6,6 +6,7 @@ import pytest
 import fourf
 from fourf.analysis.evaluation import score
 from fourf.tasks import task_for
+from fourf.training.trainer import FINER
 
 MODELS = Path(__file__).parents[1] / "models"
 pytestmark = pytest.mark.parametrize(
@@ -25,7 +26,9 @@ def test_a_model_was_made_by_the_preset_of_its_name(name):
 def test_a_model_scores_as_it_did_at_the_end_of_training(name):
     run = fourf.open_run(MODELS / name)
     validation = fourf.load_data(run.record.data).validation
-    figures = score(run.network(), task_for(run.design.task), validation, 1000)
+    network = run.network()
+    network.oversample = FINER if run.design.training.finer else 1  # as training last validated
+    figures = score(network, task_for(run.design.task), validation, 1000)
     last, accuracy = run.progress.history[-1], figures["accuracy"]
     assert abs(accuracy - last.validation_accuracy) < 3 * (accuracy * (1 - accuracy) / 1000) ** 0.5
     assert figures["efficiency"] == pytest.approx(last.validation_efficiency, rel=0.05)
