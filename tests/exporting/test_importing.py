@@ -12,7 +12,7 @@ from PIL import Image
 
 import fourf
 from fourf import FourfError
-from fourf.exporting.as_built import blank
+from fourf.design.building import blank
 from fourf.exporting.manifest import read_manifest
 from fourf.exporting.masks import masks_of
 from fourf.exporting.matching import matched

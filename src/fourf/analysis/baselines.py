@@ -12,7 +12,7 @@ from fourf.analysis.controls import BATCH, encoded, encoding
 from fourf.analysis.evaluation import level_batch
 from fourf.analysis.outcomes import errors_by_image
 from fourf.data import Dataset, Split
-from fourf.design.building import assemble
+from fourf.design.building import blank
 from fourf.design.schema import Design
 from fourf.kernels.processors import seeded
 from fourf.tasks import task_for
@@ -68,8 +68,7 @@ def _even(design: Design, dataset: Dataset) -> Baseline:
 
 
 def _untrained(design: Design, dataset: Dataset, device: torch.device) -> Baseline:
-    with seeded(design.training.seed, torch.device("cpu")):
-        network = assemble(design).eval()
+    network = blank(design).eval()
     task, (images, targets) = task_for(design.task), level_batch(dataset)
     network.set_levels(images)
     task.level(network, images, targets)

@@ -73,8 +73,7 @@ def evaluate(
     `overrides` put the masks on another bench.
     """
     run, device = open_run(run), processor(device)
-    if split not in SPLITS:
-        raise FourfError(f"no split is called {split!r}; {suggestion(split, SPLITS)}")
+    refuse_unknown_split(split)
     design, dataset = on_another_bench(run, overrides), data_for(run, data, split == "test")
     if len(getattr(dataset, split)) == 0:
         others = " or ".join(name for name in SPLITS if len(getattr(dataset, name)))
@@ -119,6 +118,11 @@ def on_another_bench(run: Run, overrides: Mapping[str, Any] | None) -> Design:
                 f"{run.folder} was trained for another task.{key}; to change it, train with --init"
             )
     return design
+
+
+def refuse_unknown_split(split: str) -> None:
+    if split not in SPLITS:
+        raise FourfError(f"no split is called {split!r}; {suggestion(split, SPLITS)}")
 
 
 def checked_oversample(oversample: int) -> int:

@@ -13,7 +13,7 @@ from fourf.analysis.evaluation import data_for, level_images, on_another_bench
 from fourf.data import Dataset, DataSource, load_data
 from fourf.data.loading import is_named, refuse_too_few
 from fourf.data.named.sets import DOWNLOADED
-from fourf.design.building import assemble, blots
+from fourf.design.building import blank, blots
 from fourf.design.files import DesignSource, is_preset, read_design
 from fourf.design.schema import Design
 from fourf.nn import Network, Stage
@@ -132,8 +132,6 @@ def subject(
         if dataset.targets != "classes":
             refuse_too_few(dataset)
         design = adapted(design, dataset)
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(design.training.seed)
-        network = assemble(design, training).eval()
+    network = blank(design, training).eval()
     images = blots(IMAGES) if dataset is None else level_images(dataset)
     return Subject(design, network, images, None, dataset)

@@ -74,7 +74,7 @@ def retargeted(dataset: Dataset, wanted: Wanted, input_pixels: Size) -> Dataset:
     if wanted.kind == "image" and has == "pictures" and wanted.target != "input":
         return dataset
     if wanted.kind == "image" and has != "picture" and wanted.target != "data":
-        own = _relabelled(dataset, lambda split: OwnTargets(split.images, wanted.luma))
+        own = relabelled(dataset, lambda split: OwnTargets(split.images, wanted.luma))
         return replace(own, classes=PICTURE, targets="input")
     held, kind = HOLDS[has]
     if wanted.kind == "image":
@@ -89,7 +89,7 @@ def retargeted(dataset: Dataset, wanted: Wanted, input_pixels: Size) -> Dataset:
     )
 
 
-def _relabelled(dataset: Dataset, labels: Any) -> Dataset:
+def relabelled(dataset: Dataset, labels: Any) -> Dataset:
     splits: dict[str, Any] = {name: getattr(dataset, name) for name in SPLIT_NAMES}
     splits = {name: replace(split, labels=labels(split)) for name, split in splits.items()}
     return replace(dataset, **splits)
@@ -98,7 +98,7 @@ def _relabelled(dataset: Dataset, labels: Any) -> Dataset:
 def _numbered(dataset: Dataset) -> Dataset:
     numbers = [[number_called(name, dataset.name)] for name in dataset.classes]
     table = torch.tensor(numbers, dtype=torch.float64)
-    numbered = _relabelled(dataset, lambda split: table[split.labels])
+    numbered = relabelled(dataset, lambda split: table[split.labels])
     return replace(numbered, classes=value_names(1), targets="values")
 
 
@@ -114,7 +114,7 @@ def _chosen(dataset: Dataset, names: tuple[str, ...]) -> Dataset:
     known = {_plain(name): place for place, name in enumerate(have)}
     if not (absent := [name for name in names if _plain(name) not in known]):
         places = [known[_plain(name)] for name in names]
-        dataset = _relabelled(dataset, lambda split: split.labels[:, places])
+        dataset = relabelled(dataset, lambda split: split.labels[:, places])
     elif len(names) == len(have) and value_names(len(have)) in (have, names):
         warnings.warn(
             f"the values of {dataset.name} are taken in order as {some(names)}", stacklevel=2

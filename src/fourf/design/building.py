@@ -12,6 +12,7 @@ from fourf.design.memory import refuse_if_too_large
 from fourf.design.schema import READOUTS, Design
 from fourf.design.task import Scale
 from fourf.exceptions import FourfError
+from fourf.kernels.processors import seeded
 from fourf.nn import Encoder, Network
 from fourf.nn.series import Series
 from fourf.nn.stage import StageSettings, unrolled
@@ -27,6 +28,12 @@ def build(design: DesignSource, overrides: Mapping[str, Any] | None = None) -> N
     if any(element.levels_itself for element in network.elements):
         network.set_levels(blots())
     return network
+
+
+def blank(design: Design, training: bool = False) -> Network:
+    """As `assemble`, from the design's seed and without a draw from the caller's random numbers."""
+    with seeded(design.training.seed, torch.device("cpu")):
+        return assemble(design, training)
 
 
 def assemble(design: Design, training: bool = False) -> Network:

@@ -142,7 +142,8 @@ def _need(stage: Stage[Any], source: Grid, shot: Shot, wavelength: float) -> _Ne
         return _Need(stage, end)
     computed, hops = end, 1
     if isinstance(stage, FreeSpace):  # onto another pitch, it is computed at the source's
-        reading = readings(source.nominal, end.nominal, wavelength, stage.length)
+        near = is_near(source, end, wavelength, stage.length)
+        reading = readings(source.nominal, end.nominal, wavelength, stage.length, near)
         computed, hops = (
             computed_grid(source, end, reading),
             reading[0].offsets * reading[1].offsets,

@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-import torch
-
-from fourf.design.building import assemble
+from fourf.design.building import blank
 from fourf.design.files import read_design
 from fourf.design.schema import Design
 from fourf.exporting.masks import masks_of, weights_besides
@@ -16,13 +14,6 @@ from fourf.nn.series import Series
 
 Changes = Mapping[Element[Any], Mapping[str, Any]]
 """Keys to set in the table of an element."""
-
-
-def blank(design: Design) -> Network:
-    """The design's network in eval mode, made without a draw from the caller's random numbers."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(design.training.seed)
-        return assemble(design).eval()
 
 
 def as_built(design: Design, network: Network, changes: Changes) -> tuple[Design, Network]:
@@ -37,7 +28,7 @@ def as_built(design: Design, network: Network, changes: Changes) -> tuple[Design
         "input": _table(network.encoder, changes),
         "stages": _tables(network.stages, changes),
     }
-    built = blank(read_design(design, tables))
+    built = blank(read_design(design, tables)).eval()
     for key in ("learning_rates", "errors"):
         entries = design.table()["training"][key]
         for old, new in zip(network.elements, built.elements, strict=True):

@@ -11,15 +11,15 @@ import torch
 from fourf.analysis.budget import budget_of
 from fourf.analysis.check import examine
 from fourf.analysis.evaluation import (
-    SPLITS,
     checked_oversample,
     data_for,
     level_batch,
     on_another_bench,
+    refuse_unknown_split,
     score,
 )
 from fourf.analysis.survey import Subject
-from fourf.exceptions import FourfError, suggestion
+from fourf.exceptions import FourfError
 from fourf.exporting.fabrication import extra
 from fourf.exporting.folder import refuse_unless_free, staged
 from fourf.exporting.manifest import MANIFEST, SHEET
@@ -58,8 +58,7 @@ def export(
         raise FourfError(f"--images is 1 or more, not {images}")
     if kind.name in LIBRARIES:
         extra(LIBRARIES[kind.name])
-    if split not in SPLITS:
-        raise FourfError(f"no split is called {split!r}; {suggestion(split, SPLITS)}")
+    refuse_unknown_split(split)
     dataset, design = data_for(run, data), on_another_bench(run, overrides)
     scored, task = getattr(dataset, split), task_for(design.task)
     lit, wanted = level_batch(dataset)

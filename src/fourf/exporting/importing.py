@@ -11,10 +11,11 @@ import torch
 from fourf.analysis.check import examine
 from fourf.analysis.evaluation import data_for, level_batch, level_images, score
 from fourf.data import Dataset, load_data
+from fourf.design.building import blank
 from fourf.design.files import DesignSource, fingerprint, is_preset, read_design
 from fourf.design.schema import Design
 from fourf.exceptions import FourfError
-from fourf.exporting.as_built import as_built, blank
+from fourf.exporting.as_built import as_built
 from fourf.exporting.folder import refuse_unless_free, staged
 from fourf.exporting.manifest import MANIFEST, read_manifest
 from fourf.exporting.masks import masks_of
@@ -92,7 +93,7 @@ def _with_masks(
         design = read_design(base, overrides)
         dataset = load_data(data or design.data, design.input.pixels, design.wanted)
         design = adapted(design, dataset)
-        before = blank(design)
+        before = blank(design).eval()
     design, network = as_built(design, before, {})
     sources = matched(paths, masks_of(network), all_needed=not isinstance(base, Run))
     for old, new in zip(masks_of(before), masks_of(network), strict=True):

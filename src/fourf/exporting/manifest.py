@@ -1,7 +1,6 @@
 """What an export's folder holds. A change here needs a new FORMAT."""
 
 import hashlib
-import json
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,6 +8,7 @@ from pydantic import Field
 
 from fourf.exceptions import FourfError
 from fourf.exporting.options import Coding
+from fourf.runs.files import read_json
 from fourf.settings import Settings
 
 FORMAT = 1
@@ -40,15 +40,7 @@ def checksum(path: Path) -> str:
 
 def read_manifest(folder: Path) -> Manifest:
     """It is refused unless every file that it lists is as it was written."""
-    path = folder / MANIFEST
-    try:
-        table = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise FourfError(f"{path} is damaged ({error}); export again") from None
-    if isinstance(table, dict) and table.get("format", FORMAT) != FORMAT:
-        found = f"{table['format']!r:.20}"
-        raise FourfError(f"{path} has format {found}, and this fourf reads {FORMAT}; upgrade fourf")
-    manifest = Manifest.read(table, f"{path} is damaged")
+    manifest = read_json(folder / MANIFEST, Manifest, FORMAT, "export again")
     for name in sorted({*manifest.sha256, *manifest.masks.values()}):
         if not (folder / name).is_file() or checksum(folder / name) != manifest.sha256.get(name):
             raise FourfError(

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from fourf.data.arrays import read_arrays
+from fourf.design.building import blank
 from fourf.design.files import DESIGN_FILE, read_design
 from fourf.design.schema import Design
 from fourf.devices import Plate
 from fourf.exceptions import FourfError
 from fourf.exporting import archive, images, layouts, meshes, values
-from fourf.exporting.as_built import blank
 from fourf.exporting.manifest import CORRECTIONS, MANIFEST, OTHER_WEIGHTS, Manifest
 from fourf.exporting.masks import Mask, masks_of, weights_besides
 from fourf.exporting.options import Coding
@@ -86,7 +86,7 @@ def load_weights(network: Network, masks: list[Mask], path: Path) -> None:
 def read_export(folder: Path, manifest: Manifest) -> tuple[Design, Network, dict[Mask, Source]]:
     """The design and the network of an export, from its files alone."""
     design = read_design(folder / DESIGN_FILE)
-    network = blank(design)
+    network = blank(design).eval()
     sources = _sources(folder, manifest, {mask.name: mask for mask in masks_of(network)})
     if weights_besides(network, list(sources)):
         load_weights(network, list(sources), folder / OTHER_WEIGHTS)

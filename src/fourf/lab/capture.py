@@ -13,10 +13,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from fourf.analysis.evaluation import SPLITS, data_for, level_images
+from fourf.analysis.evaluation import data_for, level_images, refuse_unknown_split
 from fourf.data import Dataset, DataSource
 from fourf.data.frames import read_frame
-from fourf.exceptions import FourfError, suggestion
+from fourf.exceptions import FourfError
 from fourf.lab.benches.bench import Take
 from fourf.lab.benches.file import BenchSource, opened
 from fourf.lab.calibration import stored
@@ -24,7 +24,7 @@ from fourf.lab.findings import Findings
 from fourf.lab.session import Session
 from fourf.nn.readouts.readout import Illumination
 from fourf.runs import RunSource, open_run, writing
-from fourf.runs.files import PARTIAL, write_atomically
+from fourf.runs.files import PARTIAL, read_json, write_atomically
 from fourf.runs.format import LOCK
 from fourf.settings import Settings
 
@@ -100,8 +100,7 @@ class Frames:
         images: int,
         progress: Progress | None = None,
     ) -> None:
-        if split not in SPLITS:
-            raise FourfError(f"no split is called {split!r}; {suggestion(split, SPLITS)}")
+        refuse_unknown_split(split)
         if images < 1:
             raise FourfError(f"{images} images are too few; ask for 1 or more")
         self.session, self.folder, self.split = session, folder, getattr(dataset, split)
@@ -185,7 +184,7 @@ def _refuse_other_files(folder: Path) -> None:
 def _begun(folder: Path, now: Conditions) -> Conditions:
     if not (folder / RECORD).is_file():
         stored.write_stored(folder / RECORD, now)
-    then = stored.read_stored(folder / RECORD, Conditions)
+    then = read_json(folder / RECORD, Conditions, stored.FORMAT)
     for key, value in now:
         if key != "exposure" and value != getattr(then, key):
             words = {"weights": "other masks", "findings": "another alignment"}

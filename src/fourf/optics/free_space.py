@@ -125,14 +125,16 @@ def _hop(
         transfer = _transfer(plane.nominal, grid, distance, near)
         return Transfer(displaced(transfer, plane, slip, gap), grid.shape)
 
-    reading = readings(source.nominal, aim, plane.wavelength, metres)
+    reading = readings(source.nominal, aim, plane.wavelength, metres, near)
     steps = regridding.steps_onto(plane.nominal, aim, reading, hop, sharp)
     return steps, replace(target, pixelated=sharp)
 
 
-def readings(source: Grid, target: Grid, wavelength: float, distance: float) -> regridding.Readings:
+def readings(
+    source: Grid, target: Grid, wavelength: float, distance: float, near: bool
+) -> regridding.Readings:
     """How a hop's light is carried from the source's pitch to the target's."""
-    if is_near(source, target, wavelength, abs(distance)):
+    if near:
         return regridding.within_band(source, target, (1.0, 1.0))
     return regridding.from_afar(source, target, wavelength, distance)
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
-from sklearn.metrics import confusion_matrix
 
+from fourf.analysis.by_class import confusion
 from fourf.lab.calibration.stored import Calibration
 from fourf.lab.evaluation import BenchEvaluation
 from fourf.lab.outcome import Outcome
@@ -75,7 +75,7 @@ def _further(outcome: Outcome) -> dict[str, str]:
 def _mistakes(evaluation: BenchEvaluation, outcomes: dict[str, Outcome]) -> Section:
     classes = evaluation.run.record.classes
     matrices = {
-        name: confusion_matrix(each.labels, each.scores.argmax(1), labels=range(len(classes)))
+        name: confusion(each.labels.numpy(), each.scores.argmax(1).numpy(), len(classes))
         for name, each in outcomes.items()
         if name != "simulated"
     }

@@ -12,9 +12,9 @@ from fourf.data import Dataset, DataSource, load_data
 from fourf.data.dataset import Membership
 from fourf.data.loading import is_named, is_path, own_images, split_up
 from fourf.data.own.decoded import Decoded
-from fourf.data.own.sources import SPLIT_NAMES, fitting, some
+from fourf.data.own.sources import fitting, some
 from fourf.data.own.splitting import gathered
-from fourf.data.wanted import Wanted, retargeted
+from fourf.data.wanted import Wanted, relabelled, retargeted
 from fourf.design.schema import Design
 from fourf.exceptions import FourfError
 from fourf.runs.membership import read_membership
@@ -72,9 +72,8 @@ def other_data(run: Run, data: DataSource, for_testing: bool = False) -> Dataset
         if dataset.targets != "classes":
             return dataset
         places = torch.tensor(_places(run, dataset.name, dataset.classes))
-        splits = {name: getattr(dataset, name) for name in SPLIT_NAMES}
-        splits = {name: replace(each, labels=places[each.labels]) for name, each in splits.items()}
-        return replace(dataset, classes=run.record.classes, **splits)
+        dataset = relabelled(dataset, lambda split: places[split.labels])
+        return replace(dataset, classes=run.record.classes)
     images = _at_its_size(run, data)
     if images.targets == "classes":
         labels = np.array(_places(run, images.name, images.classes))[images.labels]

@@ -37,12 +37,14 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def read_json(path: Path, kind: type[Facts], version: int) -> Facts:
+def read_json(
+    path: Path, kind: type[Facts], version: int, remedy: str = "restore it from a copy"
+) -> Facts:
     """A file that states its format."""
     try:
         table = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
-        raise FourfError(f"{path} is damaged ({error}); restore it from a copy") from None
+        raise FourfError(f"{path} is damaged ({error}); {remedy}") from None
     if isinstance(table, dict) and table.get("format", version) != version:
         found = f"{table['format']!r:.20}"
         raise FourfError(

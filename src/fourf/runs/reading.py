@@ -6,14 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch
 from torch import Tensor
 
-from fourf.design.building import assemble
+from fourf.design.building import blank
 from fourf.design.files import DESIGN_FILE, fingerprint, read_design, read_toml
 from fourf.design.schema import Design
 from fourf.exceptions import FourfError
-from fourf.kernels.processors import seeded
 from fourf.nn import Network
 from fourf.runs.files import read_json, read_tensors
 from fourf.runs.format import CHECKPOINT, FORMAT, RECORD, WEIGHTS, Progress, Record
@@ -51,7 +49,7 @@ class Run:
 
     def restored(self) -> Network:
         """The network exactly as it was saved."""
-        network = _assembled(self.design)
+        network = blank(self.design)
         self._refuse_other_shapes(network, self.weights.keys() | network.state_dict().keys())
         network.load_state_dict(self.weights)
         return network
@@ -61,7 +59,7 @@ class Run:
     ) -> Network:
         """The trained masks on another bench. Levels that are not kept are set from the images."""
         self._warn_if_unfinished()
-        network, weights = _assembled(design, training), self.weights
+        network, weights = blank(design, training), self.weights
         if training:
             weights = self._with_a_readout_for(network)
         levels = {name for name in weights if name.endswith(".full_scale")}
@@ -118,11 +116,6 @@ class Run:
 
 def _is_layer(name: str) -> bool:
     return name.startswith("readout.linear.")
-
-
-def _assembled(design: Design, training: bool = False) -> Network:
-    with seeded(design.training.seed, torch.device("cpu")):
-        return assemble(design, training)
 
 
 RunSource = str | os.PathLike[str] | Run

@@ -13,7 +13,7 @@ from fourf.analysis.check import examine
 from fourf.analysis.evaluation import level_batch
 from fourf.data import Dataset, DataSource
 from fourf.data.loading import is_named, refuse_too_few
-from fourf.design.building import assemble
+from fourf.design.building import blank
 from fourf.design.files import DesignSource, fingerprint, read_design
 from fourf.design.memory import refuse_if_too_large
 from fourf.design.schema import Design
@@ -131,15 +131,13 @@ def _begin(
 ) -> tuple[Design, Dataset, Network, Record]:
     """The design as it suits the data, and all that a run of it starts with."""
     source = None if init is None else open_run(init)
-    with seeded(0, torch.device("cpu")):
-        assemble(design, training=True)  # too large is said before the data are decoded
+    blank(design, training=True)  # too large is said before the data are decoded
     dataset = training_data(design.data if data is None else data, design, source)
     refuse_too_few(dataset)
     design = adapted(design, dataset, source.design if source else None)
     images, targets = level_batch(dataset)
     if source is None:
-        with seeded(design.training.seed, torch.device("cpu")):
-            network = assemble(design, training=True)
+        network = blank(design, training=True)
         network.set_levels(images)
     else:
         same_light = (design.laser, design.input) == (source.design.laser, source.design.input)

@@ -13,6 +13,7 @@ from fourf.lab.calibration.procedure import FRAMES, calibrate
 from fourf.lab.capture import kept_in
 from fourf.lab.evaluation import evaluate_bench
 from fourf.runs import Run
+from fourf.runs.files import read_json
 from fourf.settings import Settings
 from fourf.training.sharing import claimed
 from fourf.workflows.verdicts import Arm, lead
@@ -70,7 +71,7 @@ def measured_column(run: Run, frames: int, images: int) -> Column:
 def kept_column(run: Run, quick: bool) -> Column:
     """Kept in the run, so that the table is printed again at once."""
     with contextlib.suppress(OSError, FourfError):
-        kept = stored.read_stored(run.folder / FILE, Column)
+        kept = read_json(run.folder / FILE, Column, stored.FORMAT)
         if kept.weights == stored.weights_digest(run):
             return kept
     column = measured_column(run, *SIZES[quick])

@@ -28,9 +28,8 @@ def aligned(*shape: int) -> np.ndarray:
     """Float32 that starts on a cache line. NumPy, unlike PyTorch, asks Linux for huge pages."""
     size = math.prod(shape)
     room = np.zeros(size + 16, np.float32)
-    return room[-ctypes.addressof(ctypes.c_char.from_buffer(room.data)) % 64 // 4 :][:size].reshape(
-        shape
-    )
+    address = ctypes.addressof(ctypes.c_char.from_buffer(room.data))  # quicker than room.ctypes
+    return room[-address % 64 // 4 :][:size].reshape(shape)
 
 
 class Lease:

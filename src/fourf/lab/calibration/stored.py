@@ -1,24 +1,21 @@
 """A calibration: a run for one bench, with one more file that says how to read its frames."""
 
 import hashlib
-import json
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
-from fourf.exceptions import FourfError
 from fourf.lab.findings import Fault, Findings
 from fourf.runs import Run
-from fourf.runs.files import write_atomically
+from fourf.runs.files import read_json, write_atomically
 from fourf.settings import Settings
 
 FORMAT = 1
 FILE = "calibration.json"
 METHODS = ("twin", "mapping", "loop")
 Method = Literal["twin", "mapping", "loop"]
-Stored = TypeVar("Stored", bound=Settings)
 
 
 class Calibration(Settings):
@@ -59,20 +56,8 @@ def weights_digest(run: Run) -> str:
 
 def calibration_of(run: Run) -> Calibration | None:
     path = run.folder / FILE
-    return read_stored(path, Calibration) if path.is_file() else None
+    return read_json(path, Calibration, FORMAT) if path.is_file() else None
 
 
 def write_stored(path: Path, stored: Settings) -> None:
     write_atomically(path, stored.model_dump_json(indent=2).encode())
-
-
-def read_stored(path: Path, kind: type[Stored]) -> Stored:
-    try:
-        table = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise FourfError(f"{path} is damaged ({error}); restore it from a copy") from None
-    if isinstance(table, dict) and table.get("format", FORMAT) != FORMAT:
-        raise FourfError(
-            f"{path} has format {table['format']}, and this fourf reads {FORMAT}; upgrade fourf"
-        )
-    return kind.read(table, f"{path} is damaged")
