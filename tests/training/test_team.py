@@ -13,11 +13,24 @@ from fourf.training.trainer import Trainer
 # An odd batch, a floor that binds and drawn errors are where shared training could go astray.
 RECIPE = {"training.batch": 7, "task.efficiency_floor": 0.5, "training.errors.layer.shift": "4 um"}
 
+# The command line, which names the threads that are left once its own clean-ups have run.
+COMMAND = """
+import atexit, pathlib, sys
+from fourf.cli import main
+@atexit.register
+def name_threads():
+    names = pathlib.Path("/proc/self/task").glob("*/comm")
+    print(*(name.read_text() for name in names), file=sys.stderr)
+main()
+"""
 
-def test_two_processes_give_the_weights_of_one(tmp_path):
+
+def test_two_processes_give_the_weights_of_one_and_leave_no_thread(tmp_path):
+    (script := tmp_path / "command.py").write_text(COMMAND)
     launch = "torch.distributed.run --nproc-per-node 2 --rdzv-backend c10d"
     loopback = "--rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
-    command = f"-m {launch} {loopback} -m fourf train demo --steps 8 --device cpu --json".split()
+    job = "train demo --steps 8 --device cpu --json"
+    command = [*f"-m {launch} {loopback}".split(), script, *job.split()]
     keys = [f"--set={key}={value}" for key, value in RECIPE.items()]
     done = subprocess.run(
         [sys.executable, *command, *keys, "--out", tmp_path / "two"],
@@ -26,6 +39,7 @@ def test_two_processes_give_the_weights_of_one(tmp_path):
         text=True,
     )
     assert done.returncode == 0, done.stderr
+    assert "gloo" not in done.stderr
     one = fourf.train("demo", tmp_path / "one", steps=8, overrides=RECIPE, device="cpu")
     assert json.loads(done.stdout)["loss"] == pytest.approx(one.progress.history[-1].loss, rel=1e-4)
     for name, weights in fourf.open_run(tmp_path / "two").weights.items():

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import importlib
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -61,6 +62,9 @@ def gathered(device: torch.device) -> Iterator[Team]:
             yield Team(device)
             return
         if not distributed.is_initialized():  # it stays, for any further run in this program
+            # Imported any later, this module holds on to the group in its default arguments. The
+            # group's threads then outlive Python, and one that is still at work aborts the exit.
+            importlib.import_module("torch.distributed.nn")
             distributed.init_process_group(distributed.get_default_backend_for_device(device))
             atexit.register(distributed.destroy_process_group)
         yield Team(device, distributed.get_rank(), distributed.get_world_size())
