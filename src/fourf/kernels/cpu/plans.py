@@ -38,8 +38,11 @@ def plan(length: int) -> Plan:
 
 @functools.lru_cache(maxsize=1024)
 def _radices(length: int) -> tuple[int, ...]:
-    """The fewest passes and, among those, the most even ones."""
+    """The fewest passes and, among those, the most even ones.
+
+    The smallest comes first: that pass touches three times as many places, in one set of the cache.
+    """
     if length == 1:
         return ()
     ways = [(*_radices(length // radix), radix) for radix in RADICES if length % radix == 0]
-    return min(ways, key=lambda way: (len(way), sum(way), way[-1]))
+    return min(ways, key=lambda way: (len(way), sum(way), way))

@@ -1,0 +1,150 @@
+"""Sixteen Fourier transforms side by side, of lines that are padded with zeros or cropped."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from fourf.kernels.cpu.butterflies import dft
+from fourf.kernels.cpu.lanes import Array, Index, Pack, cases, count, either
+from fourf.kernels.cpu.plans import RADICES
+
+LONG = 288
+"""Half the length of a transform from which a plane no longer stays in the second cache."""
+
+Ahead = Callable[[Index, Index], None]
+"""Prefetches what is needed next, given a position in the line and the number of the pass.
+
+A large plane comes from memory, and the arithmetic of one line hides the wait for the next.
+"""
+
+
+@dataclass(frozen=True)
+class Line:
+    """It is transformed in place in `work`, and has `length` samples before the padding."""
+
+    passes: Array
+    twiddles: Array
+    work: Array
+    length: Index
+    ahead: Ahead
+
+    @property
+    def half(self) -> Index:
+        return self.passes[0, 0] * self.passes[0, 1]
+
+    @property
+    def is_short(self) -> Index:
+        """1 if it fits one half. The first butterflies then need no pass of their own."""
+        fits = (self.half + 1 - self.length).at_least(0)
+        return fits.at_most(self.passes.shape[0] - 1).at_most(1)
+
+    def split(self, source: Array) -> None:
+        """Even frequencies to one half, and odd ones to the other."""
+        half, work, twiddles = self.half, self.work, self.twiddles
+        both, single = (self.length - half).at_least(0), self.length.at_most(half)
+        for n in count(half, single):
+            work[n] = work[n + half] = Pack.zeros()
+        for _ in cases(self.is_short, (0,)):
+            for n in count(both):
+                low, high = source[n], source[n + half]
+                work[n], work[n + half] = low + high, (low - high) * twiddles[n]
+            for n in count(single, both):
+                low = source[n]
+                work[n], work[n + half] = low, low * twiddles[n]
+        for spots, table in self._first_pass():
+            values = [self._holder(source, n)[n] * twiddles[n] for n in spots]
+            self.store([n + half for n in spots], self._butterfly(values, table, -1))
+            self.store(
+                spots, self._butterfly([self._holder(source, n)[n] for n in spots], table, -1)
+            )
+
+    def join(self, target: Array) -> None:
+        """The adjoint of `split`."""
+        half, work, twiddles = self.half, self.work, self.twiddles
+        for spots, table in self._first_pass():
+            for n, even in zip(spots, self._butterfly(self.load(spots), table, +1), strict=True):
+                self._holder(target, n)[n] = even
+            values = self._butterfly(self.load([n + half for n in spots]), table, +1)
+            for n, odd in zip(spots, values, strict=True):
+                self._holder(target, n)[n] += odd * twiddles[n].conjugate()
+        for _ in cases(self.is_short, (0,)):
+            both = (self.length - half).at_least(0)
+            for n in count(both):
+                even, odd = work[n], work[n + half] * twiddles[n].conjugate()
+                target[n], target[n + half] = even + odd, even - odd
+            for n in count(self.length.at_most(half), both):
+                target[n] = work[n] + work[n + half] * twiddles[n].conjugate()
+
+    def halves(self) -> Iterator[Index]:
+        """Where each half starts. One is finished before the other, so that it stays in cache."""
+        half = self.half
+        for which in count(2):
+            yield which * half
+
+    def sweep(self, start: Index, sign: int) -> None:
+        """The passes up to the last: in frequency going forward (−1), in time going back (+1)."""
+        last, first = self.passes.shape[0] - 1, self.is_short
+        for turn in count(last, first):
+            number = turn if sign < 0 else last - 1 + first - turn
+            for spots, table in self._pass(number, start, self.passes[number, 2]):
+                self.store(spots, self._butterfly(self.load(spots), table, sign))
+
+    def last_pass(self, start: Index) -> Iterator[list[Index]]:
+        """The positions of each butterfly of the last pass."""
+        row = self.passes[self.passes.shape[0] - 1]
+        blocks = row[2]
+        for radix in cases(row[0], RADICES):
+            for block in count(blocks):
+                yield [start + block * radix + k for k in range(radix)]
+
+    def spectrum(self, source: Array) -> Iterator[tuple[list[Index], list[Pack]]]:
+        """The transform, a few positions at a time, while their values are in the registers."""
+        self.split(source)
+        for start in self.halves():
+            self.sweep(start, -1)
+            for spots in self.last_pass(start):
+                yield spots, dft(self.load(spots), -1)
+
+    def transform_back(self, target: Array) -> None:
+        for start in self.halves():
+            for spots in self.last_pass(start):
+                self.store(spots, dft(self.load(spots), +1))
+            self.sweep(start, +1)
+        self.join(target)
+
+    def load(self, spots: list[Index]) -> list[Pack]:
+        return [self.work[spot] for spot in spots]
+
+    def store(self, spots: list[Index], values: list[Pack]) -> None:
+        for spot, value in zip(spots, values, strict=True):
+            self.work[spot] = value
+
+    def _holder(self, samples: Array, position: Index) -> Array:
+        """The samples or, beyond their end, the work: it has zeros, and room for what is cut."""
+        return either((position + 1 - self.length).at_least(0), samples, self.work)
+
+    def _first_pass(self) -> Iterator[tuple[list[Index], Index]]:
+        return self._pass(Index.of(0), Index.of(0), self.is_short)
+
+    def _pass(
+        self, number: Index, start: Index, blocks: Index
+    ) -> Iterator[tuple[list[Index], Index]]:
+        """The positions of each butterfly, and where its twiddle factors start."""
+        row = self.passes[number]
+        stride, table = row[1], row[3]
+        prefetches = (self.half // LONG).at_most(Index.of(3) - number).at_most(1)
+        for radix in cases(row[0], RADICES):
+            for block in count(blocks):
+                for n in count(stride):
+                    for _ in cases(prefetches, (1,)):
+                        for k in count(radix):
+                            self.ahead(start + (block * stride + n) * radix + k, number)
+                    first = start + block * stride * radix + n
+                    yield [first + stride * k for k in range(radix)], table + n * radix
+
+    def _butterfly(self, values: list[Pack], table: Index, sign: int) -> list[Pack]:
+        def twiddled(values: list[Pack]) -> list[Pack]:
+            factors = (self.twiddles[table + k] for k in range(1, len(values)))
+            pairs = zip(values[1:], factors, strict=True)
+            return [values[0], *(v * (w if sign < 0 else w.conjugate()) for v, w in pairs)]
+
+        return twiddled(dft(values, sign)) if sign < 0 else dft(twiddled(values), sign)
