@@ -6,8 +6,6 @@ Each band is then transformed, multiplied and transformed back while it is in th
 Columns that are known to be zero, or will be cropped, are never touched.
 """
 
-from dataclasses import replace
-
 from fourf.kernels.cpu.butterflies import dft
 from fourf.kernels.cpu.lanes import (
     LANES,
@@ -52,7 +50,7 @@ def _band_ahead(bands: Array, band: Index) -> Ahead:
 
 def _columns_to_bands(plane: Array, plan: Plan, work: Array, bands: Array, strips: Span) -> None:
     for strip in count(*strips):
-        down = Line(*plan, work, plane.shape[1], _strip_ahead(plane, strip + 1, bands, strip))
+        down = Line(plan, work, plane.shape[1], _strip_ahead(plane, strip + 1, bands, strip))
         for spots, spectrum in down.spectrum(plane[strip]):
             down.store(spots, spectrum)
         for band in count(bands.shape[0]):
@@ -79,10 +77,10 @@ def convolve(
     for image in count(sources.shape[0]):
         _columns_to_bands(sources[image], plans[:2], work, bands, spans[0])
         for band in count(*spans[1]):
-            there = Line(*plans[2:], work, widths[0], _band_ahead(transfer, band))
-            back = Line(*plans[2:], work, widths[1], _band_ahead(bands, band + 1))
+            there = Line(plans[2:], work, widths[0], _band_ahead(transfer, band))
+            back = Line(plans[2:], work, widths[1], _band_ahead(bands, band + 1))
             there.split(bands[band])
-            for start in there.halves():
+            for start in there.stretches():
                 there.sweep(start, -1)
                 for spots in there.last_pass(start):
                     spectrum = dft(there.load(spots), -1)
@@ -96,7 +94,7 @@ def convolve(
             for band in count(bands.shape[0]):
                 _lay_sideways(bands[band], strip * LANES, work, band * LANES)
             ahead = _strip_ahead(targets[image], strip, bands, strip + 1)
-            Line(*plans[:2], work, targets.shape[2], ahead).transform_back(targets[image, strip])
+            Line(plans[:2], work, targets.shape[2], ahead).transform_back(targets[image, strip])
 
 
 @vectorised
@@ -116,7 +114,7 @@ def correlate(
             _columns_to_bands(plane, plans[:2], work[0], bands[side], (plane.shape[0], Index.of(0)))
         for band in count(bands.shape[1]):
             source, gradient = (
-                Line(*plans[2:], work[side], widths[side], _band_ahead(bands[side], band + 1))
+                Line(plans[2:], work[side], widths[side], _band_ahead(bands[side], band + 1))
                 for side in (0, 1)
             )
             for spots, spectrum in source.spectrum(bands[0, band]):

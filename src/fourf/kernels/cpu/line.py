@@ -1,7 +1,6 @@
 """Sixteen Fourier transforms side by side, of lines that are padded with zeros or cropped."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 from fourf.kernels.cpu.butterflies import dft
 from fourf.kernels.cpu.lanes import Array, Index, Pack, cases, count, either
@@ -17,25 +16,18 @@ A large plane comes from memory, and the arithmetic of one line hides the wait f
 """
 
 
-@dataclass(frozen=True)
 class Line:
     """It is transformed in place in `work`, and has `length` samples before the padding."""
 
-    passes: Array
-    twiddles: Array
-    work: Array
-    length: Index
-    ahead: Ahead
-
-    @property
-    def half(self) -> Index:
-        return self.passes[0, 0] * self.passes[0, 1]
-
-    @property
-    def is_short(self) -> Index:
-        """1 if it fits one half. The first butterflies then need no pass of their own."""
-        fits = (self.half + 1 - self.length).at_least(0)
-        return fits.at_most(self.passes.shape[0] - 1).at_most(1)
+    def __init__(self, plan: tuple[Array, Array], work: Array, length: Index, ahead: Ahead) -> None:
+        self.passes, self.twiddles = plan
+        self.work, self.length, self.ahead = work, length, ahead
+        self.half = self.passes[0, 0] * self.passes[0, 1]
+        self.last = self.passes.shape[0] - 1
+        self.fused = (self.half + 1 - length).at_least(0).at_most(self.last).at_most(1)
+        """1 if the samples fit one half, so that `split` can do the first pass as it reads them."""
+        self.parts = either(self.fused * (self.half // LONG), Index.of(1), self.passes[0, 0])
+        """Stretches to each half. Only those of a long line are worth taking one by one."""
 
     def split(self, source: Array) -> None:
         """Even frequencies to one half, and odd ones to the other."""
@@ -43,7 +35,7 @@ class Line:
         both, single = (self.length - half).at_least(0), self.length.at_most(half)
         for n in count(half, single):
             work[n] = work[n + half] = Pack.zeros()
-        for _ in cases(self.is_short, (0,)):
+        for _ in cases(self.fused, (0,)):
             for n in count(both):
                 low, high = source[n], source[n + half]
                 work[n], work[n + half] = low + high, (low - high) * twiddles[n]
@@ -66,7 +58,7 @@ class Line:
             values = self._butterfly(self.load([n + half for n in spots]), table, +1)
             for n, odd in zip(spots, values, strict=True):
                 self._holder(target, n)[n] += odd * twiddles[n].conjugate()
-        for _ in cases(self.is_short, (0,)):
+        for _ in cases(self.fused, (0,)):
             both = (self.length - half).at_least(0)
             for n in count(both):
                 even, odd = work[n], work[n + half] * twiddles[n].conjugate()
@@ -74,24 +66,23 @@ class Line:
             for n in count(self.length.at_most(half), both):
                 target[n] = work[n] + work[n + half] * twiddles[n].conjugate()
 
-    def halves(self) -> Iterator[Index]:
-        """Where each half starts. One is finished before the other, so that it stays in cache."""
-        half = self.half
-        for which in count(2):
-            yield which * half
+    def stretches(self) -> Iterator[Index]:
+        """Where each part starts that `split` leaves. One is finished while it is in cache."""
+        for which in count(2 * self.parts):
+            yield which * (self.half // self.parts)
 
     def sweep(self, start: Index, sign: int) -> None:
         """The passes up to the last: in frequency going forward (−1), in time going back (+1)."""
-        last, first = self.passes.shape[0] - 1, self.is_short
+        last, first = self.last, self.fused
         for turn in count(last, first):
             number = turn if sign < 0 else last - 1 + first - turn
-            for spots, table in self._pass(number, start, self.passes[number, 2]):
+            for spots, table in self._pass(number, start, self.passes[number, 2] // self.parts):
                 self.store(spots, self._butterfly(self.load(spots), table, sign))
 
     def last_pass(self, start: Index) -> Iterator[list[Index]]:
         """The positions of each butterfly of the last pass."""
-        row = self.passes[self.passes.shape[0] - 1]
-        blocks = row[2]
+        row = self.passes[self.last]
+        blocks = row[2] // self.parts
         for radix in cases(row[0], RADICES):
             for block in count(blocks):
                 yield [start + block * radix + k for k in range(radix)]
@@ -99,13 +90,13 @@ class Line:
     def spectrum(self, source: Array) -> Iterator[tuple[list[Index], list[Pack]]]:
         """The transform, a few positions at a time, while their values are in the registers."""
         self.split(source)
-        for start in self.halves():
+        for start in self.stretches():
             self.sweep(start, -1)
             for spots in self.last_pass(start):
                 yield spots, dft(self.load(spots), -1)
 
     def transform_back(self, target: Array) -> None:
-        for start in self.halves():
+        for start in self.stretches():
             for spots in self.last_pass(start):
                 self.store(spots, dft(self.load(spots), +1))
             self.sweep(start, +1)
@@ -123,7 +114,7 @@ class Line:
         return either((position + 1 - self.length).at_least(0), samples, self.work)
 
     def _first_pass(self) -> Iterator[tuple[list[Index], Index]]:
-        return self._pass(Index.of(0), Index.of(0), self.is_short)
+        return self._pass(Index.of(0), Index.of(0), self.fused)
 
     def _pass(
         self, number: Index, start: Index, blocks: Index
@@ -131,13 +122,14 @@ class Line:
         """The positions of each butterfly, and where its twiddle factors start."""
         row = self.passes[number]
         stride, table = row[1], row[3]
-        prefetches = (self.half // LONG).at_most(Index.of(3) - number).at_most(1)
+        turn = number - self.fused
+        prefetches = (self.half // LONG).at_most(Index.of(2) - turn).at_most(turn + 1).at_most(1)
         for radix in cases(row[0], RADICES):
             for block in count(blocks):
                 for n in count(stride):
                     for _ in cases(prefetches, (1,)):
                         for k in count(radix):
-                            self.ahead(start + (block * stride + n) * radix + k, number)
+                            self.ahead(start + (block * stride + n) * radix + k, turn)
                     first = start + block * stride * radix + n
                     yield [first + stride * k for k in range(radix)], table + n * radix
 
