@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+from unittest import mock
 
 import pytest
 import torch
@@ -21,6 +22,7 @@ from fourf.kernels import (
 )
 from fourf.kernels.cpu import program
 from fourf.kernels.cpu.threads import share_out
+from fourf.kernels.cpu.translation import translate
 
 shapes = st.tuples(st.integers(1, 70), st.integers(1, 70))
 
@@ -87,6 +89,15 @@ def test_tuned_path_equals_the_reference_at_full_size(assert_paths_agree, shape)
     field = noise(3, *shape).requires_grad_()
     tensors = [tensor.requires_grad_() for tensor in chain_tensors(shape, shape, shape)]
     assert_paths_agree(field, tensors, chain(tensors, shape, shape, True))
+
+
+@pytest.mark.parametrize("sizes", [(30, 700, 30), (700, 30, 1100)])
+@pytest.mark.parametrize("axis", [1, -1])
+def test_long_lines_of_unlike_lengths_give_the_reference(assert_paths_agree, sizes, axis):
+    shapes = [(size, 5)[::axis] for size in sizes]
+    field = noise(2, *shapes[0]).requires_grad_()
+    tensors = [tensor.requires_grad_() for tensor in chain_tensors(*shapes)]
+    assert_paths_agree(field, tensors, chain(tensors, *shapes[1:], True))
 
 
 @pytest.fixture
@@ -247,3 +258,27 @@ def test_threads_that_share_one_large_plane_give_the_reference(assert_paths_agre
         assert_paths_agree(field, tensors, chain(tensors, *sizes[1:], detects=True))
     finally:
         torch.set_num_threads(threads)
+
+
+@given(shapes, st.integers(0, 3), st.integers(8, 11), st.booleans(), st.booleans())
+def test_real_images_that_share_a_transform_give_the_reference(
+    assert_paths_agree, start, cut, pairs, turns, keeps
+):
+    torch.manual_seed(pairs)
+    end = (max(start[0] - cut, 1), start[1])
+    field = noise(2 * pairs, *start, dtype=torch.float32)
+    transfer, mask = (each.requires_grad_() for each in chain_tensors(start, end, end)[:2])
+    hop = Transfer(transfer, end)
+    assert translate(field, [hop])[0].together == 2
+    steps = [Turn(), hop, Turn(), Mask(noise())] if turns else [hop]
+    with mock.patch.object(program, "TAPE_BYTES", 2**31 * keeps):
+        assert_paths_agree(field, [transfer, mask], [*steps, Mask(mask), Detect()])
+
+
+def test_many_threads_share_the_planes_of_a_pair(assert_paths_agree):
+    field, transfer = noise(16, 20, 35, dtype=torch.float32), noise(40, 72).requires_grad_()
+    with (
+        mock.patch.object(program, "SHARED_BYTES", 0),
+        mock.patch.object(torch, "get_num_threads", return_value=16),
+    ):
+        assert_paths_agree(field, [transfer], [Transfer(transfer, (20, 35)), Detect()])

@@ -9,7 +9,7 @@ from fourf.kernels.processors import sent
 from fourf.kernels.steps import Mask, Step, Transfer, Turn
 
 WORTHWHILE_IMAGES = 16
-"""With fewer, turning the images is cheaper than turning a transfer function."""
+"""With fewer, work on the images is cheaper than any on a transfer function."""
 
 
 def unturned(shape: Sequence[int], steps: Sequence[Step]) -> list[Step]:
@@ -20,16 +20,14 @@ def unturned(shape: Sequence[int], steps: Sequence[Step]) -> list[Step]:
     chain, size, place = list(steps), shape[-2:], 0
     while place < len(chain) and math.prod(shape[:-2]) >= WORTHWHILE_IMAGES:
         match chain[place : place + 4]:
-            case [Turn(), Transfer(values, target), Turn(), Mask(gain)] if (
+            case [Turn(), Transfer(values, target, False), Turn(), Mask(gain)] if (
                 gain.ndim == 0 and values.is_complex()
             ):
-                down, across = (
-                    sent(torch.exp(-2j * math.pi * (n - m) * torch.arange(p).double() / p), values)
-                    for p, m, n in zip(values.shape[-2:], size, target, strict=True)
-                )
-                mirrored = values.flip(-2, -1).roll((1, 1), (-2, -1))
-                chain[place : place + 4] = [
-                    Transfer(mirrored * torch.outer(down * gain, across), target)
-                ]
+                for axis, m, n in zip((-2, -1), size, target, strict=True):
+                    if m != n:
+                        turns = (n - m) * torch.fft.fftfreq(values.shape[axis], dtype=torch.float64)
+                        ramp = sent(torch.exp(2j * math.pi * turns), values)
+                        gain = gain * (ramp[:, None] if axis == -2 else ramp)
+                chain[place : place + 4] = [Transfer(values * gain, target, mirrored=True)]
         size, place = getattr(chain[place], "shape", size), place + 1
     return chain

@@ -50,12 +50,15 @@ class Transfer:
 
     values: Tensor
     shape: tuple[int, int]
+    mirrored: bool = False
+    """Whether each value is that of the opposite frequency."""
 
     def __call__(self, field: Tensor) -> Tensor:
         if field.numel() == 0:  # MKL refuses an empty batch
             return field.new_zeros(*field.shape[:-2], *self.shape) * self.values[0, 0]
         spectrum = torch.fft.fft2(field, s=self.values.shape)
-        return torch.fft.ifft2(spectrum * self.values)[..., : self.shape[0], : self.shape[1]]
+        values = self.values.flip(-2, -1).roll((1, 1), (-2, -1)) if self.mirrored else self.values
+        return torch.fft.ifft2(spectrum * values)[..., : self.shape[0], : self.shape[1]]
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,12 +9,13 @@ from torch.nn import functional
 
 from fourf.exceptions import FourfError
 from fourf.kernels.processors import sent
+from fourf.kernels.steps import is_differentiated
 from fourf.optics.cache import cached
 from fourf.optics.pixels import overlaps
 
 LUMA = (0.299, 0.587, 0.114)
 """ITU-R 601."""
-BAND, BANDED_ZOOM = 16, 6
+SPARSE_ZOOM = 6
 
 
 def with_channels(images: Tensor) -> Tensor:
@@ -64,27 +65,21 @@ def fitted(pictures: Tensor, pixels: tuple[int, int], smooth: bool) -> Tensor:
         for have, room in zip((height, width), pixels, strict=True)
     )
     rows = pictures @ sent(_weights(*across), pictures).T
-    if zoom < BANDED_ZOOM:
+    if zoom < SPARSE_ZOOM or is_differentiated(rows) or torch.compiler.is_compiling():
         return sent(_weights(*down), pictures) @ rows
-    # Each band of the result needs only a few rows, so most of the matrix can be left out.
-    needed, blocks = _needed_rows(*down).to(rows.device, non_blocking=True), _blocks(*down)
-    return (sent(blocks, rows) @ rows[..., needed, :]).flatten(-3, -2)[..., : pixels[0], :]
-
-
-def _bands(*axis: Any) -> Tensor:
-    weights = _weights(*axis)
-    return functional.pad(weights, (0, 0, 0, -len(weights) % BAND)).unflatten(0, (-1, BAND))
+    # Each row of the result is a weighted sum of very few, which is what an embedding bag takes.
+    needed, rows = _needed_rows(*down), rows.reshape(-1, pixels[1])
+    shares = sent(_weights(*down).gather(1, needed), rows).repeat(len(rows) // height, 1)
+    firsts = torch.arange(0, len(rows), height, device=rows.device)[:, None, None]
+    places = (firsts + needed.to(rows.device, non_blocking=True)).flatten(0, 1)
+    sums = functional.embedding_bag(places, rows, mode="sum", per_sample_weights=shares)
+    return sums.view(*pictures.shape[:-2], *pixels)
 
 
 @cached
 def _needed_rows(*axis: Any) -> Tensor:
-    used = _bands(*axis).any(1)
+    used = _weights(*axis) > 0
     return used.int().argsort(dim=1, descending=True, stable=True)[:, : used.sum(1).max()]
-
-
-@cached
-def _blocks(*axis: Any) -> Tensor:
-    return _bands(*axis).take_along_dim(_needed_rows(*axis)[:, None], 2)
 
 
 @cached

@@ -18,11 +18,10 @@ from fourf.kernels.cpu.lanes import (
     transposed,
     vectorised,
 )
-from fourf.kernels.cpu.line import Ahead, Line
+from fourf.kernels.cpu.line import Ahead, Line, Plan
 
 Span = tuple[Index, Index]
 """The end of a range, and its start."""
-Plan = tuple[Array, Array]
 
 
 def _lay_sideways(source: Array, start: Index, target: Array, place: Index) -> None:
@@ -57,44 +56,55 @@ def _columns_to_bands(plane: Array, plan: Plan, work: Array, bands: Array, strip
             _lay_sideways(work, band * LANES, bands[band], strip * LANES)
 
 
+def _bands_to_columns(bands: Array, plan: Plan, work: Array, plane: Array, strips: Span) -> None:
+    for strip in count(*strips):
+        for band in count(bands.shape[0]):
+            _lay_sideways(bands[band], strip * LANES, work, band * LANES)
+        down = Line(plan, work, plane.shape[1], _strip_ahead(plane, strip, bands, strip + 1))
+        down.transform_back(plane[strip])
+
+
 @vectorised
 def convolve(
     sources: Array,
     targets: Array,
     widths: tuple[Index, Index],
-    transfer: Array,
+    transfers: Array,
     sign: Reals,
-    plans: tuple[Array, Array, Array, Array],
+    plans: tuple[Plan, Plan],
     work: Array,
     bands: Array,
     spans: tuple[Span, Span, Span],
 ) -> None:
     """Convolve each plane. With a `sign` of −1 the transfer function is conjugated: the adjoint.
 
-    It does the `spans` of the source's strips, the bands and the target's strips, so that threads
-    can share one plane.
+    With two `transfers`, every other source gives two targets, and the `work` and the `bands` are
+    there twice. It does the `spans` of the source's strips, the bands and the target's strips, so
+    that threads can share one plane.
     """
-    for image in count(sources.shape[0]):
-        _columns_to_bands(sources[image], plans[:2], work, bands, spans[0])
+    (down, across), copies = plans, transfers.shape[0]
+    for group in count(sources.shape[0] // copies):
+        _columns_to_bands(sources[group * copies], down, work[0], bands[0], spans[0])
         for band in count(*spans[1]):
-            there = Line(plans[2:], work, widths[0], _band_ahead(transfer, band))
-            back = Line(plans[2:], work, widths[1], _band_ahead(bands, band + 1))
-            there.split(bands[band])
+            there = Line(across, work[0], widths[0], _band_ahead(transfers[0], band))
+            back = Line(across, work[0], widths[1], _band_ahead(bands[0], band + 1))
+            there.parts = back.parts = there.parts.at_most(back.parts)
+            there.split(bands[0, band])
             for start in there.stretches():
                 there.sweep(start, -1)
-                for spots in there.last_pass(start):
-                    spectrum = dft(there.load(spots), -1)
-                    for k, spot in enumerate(spots):
-                        gain = transfer[band, spot]
-                        spectrum[k] = spectrum[k] * Pack(gain.real, gain.imag * sign)
-                    back.store(spots, dft(spectrum, +1))
-                back.sweep(start, +1)
-            back.join(bands[band])
-        for strip in count(*spans[2]):
-            for band in count(bands.shape[0]):
-                _lay_sideways(bands[band], strip * LANES, work, band * LANES)
-            ahead = _strip_ahead(targets[image], strip, bands, strip + 1)
-            Line(plans[:2], work, targets.shape[2], ahead).transform_back(targets[image, strip])
+                for turn in count(copies):
+                    copy = copies - 1 - turn  # the first overwrites what they all need
+                    for spots in there.last_pass(start):
+                        spectrum = dft(there.load(spots), -1)
+                        for k, spot in enumerate(spots):
+                            gain = transfers[copy, band, spot]
+                            spectrum[k] = spectrum[k] * Pack(gain.real, gain.imag * sign)
+                        back.within(work[copy]).store(spots, dft(spectrum, +1))
+                    back.within(work[copy]).sweep(start, +1)
+            for copy in count(copies):
+                back.within(work[copy]).join(bands[copy, band])
+        for copy in count(copies):
+            _bands_to_columns(bands[copy], down, work[0], targets[group * copies + copy], spans[2])
 
 
 @vectorised
@@ -102,23 +112,26 @@ def correlate(
     sources: Array,
     gradients: Array,
     widths: tuple[Index, Index],
-    total: Array,
-    plans: tuple[Array, Array, Array, Array],
+    totals: Array,
+    plans: tuple[Plan, Plan],
     work: Array,
     bands: Array,
 ) -> None:
-    """Add FFT(gradient) · FFT(source)* to `total`, with two lines of work and two sets of bands."""
-    for image in count(sources.shape[0]):
-        for side in count(2):
-            plane = either(side, sources[image], gradients[image])
-            _columns_to_bands(plane, plans[:2], work[0], bands[side], (plane.shape[0], Index.of(0)))
+    """The gradient of `convolve`'s transfers: add FFT(gradient) · FFT(source)* to the `totals`.
+
+    It takes two lines of work, and one set of bands more than there are totals.
+    """
+    (down, across), copies = plans, totals.shape[0]
+    for group in count(sources.shape[0] // copies):
+        for n in count(copies + 1):
+            plane = either(n, sources[group * copies], gradients[group * copies + n - 1])
+            _columns_to_bands(plane, down, work[0], bands[n], (plane.shape[0], Index.of(0)))
         for band in count(bands.shape[1]):
-            source, gradient = (
-                Line(plans[2:], work[side], widths[side], _band_ahead(bands[side], band + 1))
-                for side in (0, 1)
-            )
+            source = Line(across, work[0], widths[0], _band_ahead(bands[0], band + 1))
             for spots, spectrum in source.spectrum(bands[0, band]):
                 source.store(spots, spectrum)
-            for spots, spectrum in gradient.spectrum(bands[1, band]):
-                for spot, value in zip(spots, spectrum, strict=True):
-                    total[band, spot] += value * work[0, spot].conjugate()
+            for copy in count(copies):
+                gradient = Line(across, work[1], widths[1], _band_ahead(bands[copy + 1], band + 1))
+                for spots, spectrum in gradient.spectrum(bands[copy + 1, band]):
+                    for spot, value in zip(spots, spectrum, strict=True):
+                        totals[copy, band, spot] += value * work[0, spot].conjugate()

@@ -31,6 +31,12 @@ def _intrinsic(name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
+def _prefetch(pointer: Any) -> None:
+    address = _builder.get().bitcast(pointer, ir.IntType(8).as_pointer())
+    reading, second_cache, data = _LANE(0), _LANE(2), _LANE(1)
+    _intrinsic("llvm.prefetch.p0", ir.VoidType(), address, reading, second_cache, data)
+
+
 def _arithmetic(instruction: str, **options: Any) -> Callable[[Any, Any], Any]:
     def method(self: Any, other: Any) -> Any:
         emit = getattr(_builder.get(), instruction)
@@ -192,9 +198,10 @@ class Array:
 
     def prefetch(self, where: Any, part: Index | int) -> None:
         """Start half a pack on its way into the second cache. Any address is safe to ask for."""
-        address = _builder.get().bitcast(self._address(where, part), ir.IntType(8).as_pointer())
-        reading, second_cache, data = _LANE(0), _LANE(2), _LANE(1)
-        _intrinsic("llvm.prefetch.p0", ir.VoidType(), address, reading, second_cache, data)
+        _prefetch(self._address(where, part))
+
+    def prefetch_floats(self, start: Index) -> None:
+        _prefetch(_builder.get().gep(self.pointer, [start.value]))
 
     def floats(self, start: Index, lanes: Index) -> Reals:
         """Up to sixteen floats from anywhere in a flat array, and zero in the other lanes."""

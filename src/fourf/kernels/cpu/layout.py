@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fourf.kernels.cpu.compiling import compiled
-from fourf.kernels.cpu.lanes import LANES, Array, Index, Pack, Reals, count, vectorised
+from fourf.kernels.cpu.lanes import LANES, Array, Index, Pack, Reals, count, transposed, vectorised
 
 
 def packed_shape(height: int, width: int) -> tuple[int, int, int]:
@@ -44,6 +43,18 @@ def _places(planes: Array, width: Index) -> Iterator[tuple[Any, Index, Index]]:
                     yield (image, strip, row), start, (width - strip * LANES).at_most(LANES)
 
 
+def _read(pictures: Array, start: Index, lanes: Index) -> Pack:
+    """Up to sixteen complex numbers, which have their parts side by side."""
+    low, high = (pictures.floats(2 * start + n, 2 * lanes - n) for n in (0, LANES))
+    return Pack(*(low.shuffle(high, list(range(n, 2 * LANES, 2))) for n in (0, 1)))
+
+
+def _write(pictures: Array, start: Index, lanes: Index, pack: Pack) -> None:
+    for n in (0, LANES):
+        order = [(n + lane) // 2 + lane % 2 * LANES for lane in range(LANES)]
+        pictures.set_floats(2 * start + n, 2 * lanes - n, pack.real.shuffle(pack.imag, order))
+
+
 @vectorised
 def _pack_real(planes: Array, pictures: Array, width: Index) -> None:
     for at, start, lanes in _places(planes, width):
@@ -53,22 +64,20 @@ def _pack_real(planes: Array, pictures: Array, width: Index) -> None:
 @vectorised
 def _pack_complex(planes: Array, pictures: Array, width: Index) -> None:
     for at, start, lanes in _places(planes, width):
-        low, high = (pictures.floats(2 * start + n, 2 * lanes - n) for n in (0, LANES))
-        planes[at] = Pack(*(low.shuffle(high, list(range(n, 2 * LANES, 2))) for n in (0, 1)))
+        planes[at] = _read(pictures, start, lanes)
 
 
 @vectorised
 def _unpack(planes: Array, pictures: Array, width: Index) -> None:
     for at, start, lanes in _places(planes, width):
-        field = planes[at]
-        for n in (0, LANES):
-            order = [(n + lane) // 2 + lane % 2 * LANES for lane in range(LANES)]
-            pictures.set_floats(2 * start + n, 2 * lanes - n, field.real.shuffle(field.imag, order))
+        _write(pictures, start, lanes, planes[at])
 
 
 @vectorised
 def pack_parts(planes: Array, real: Array, imag: Array, width: Index) -> None:
     for at, start, lanes in _places(planes, width):
+        for part in (real, imag):
+            part.prefetch_floats(start + LANES * width)
         planes[at] = Pack(real.floats(start, lanes), imag.floats(start, lanes))
 
 
@@ -93,29 +102,42 @@ def detect_back(planes: Array, gradients: Array, frames: Array, width: Index) ->
         gradients[at] = planes[at] * (frames.floats(start, lanes) * 2)
 
 
-@compiled
+def _tiles(bands: Array, rows: Array, spots: Array) -> Iterator[tuple[Any, ...]]:
+    """Each tile of a spectrum: the start and length of its rows, and the places of its columns.
+
+    Rows beyond the last are empty, and columns beyond the last have the place of that one.
+    """
+    height, width = rows.shape[0], spots.shape[0]
+    for band in count(bands.shape[0]):
+        for tile in count((width + LANES - 1) // LANES):
+            left, own = tile * LANES, [band * LANES + k for k in range(LANES)]
+            starts = [rows[row.at_most(height - 1)] * width + left for row in own]
+            lengths = [(width - left).at_most((height - row) * LANES) for row in own]
+            places = [(band, spots[(left + k).at_most(width - 1)]) for k in range(LANES)]
+            yield list(zip(starts, lengths, strict=True)), places
+
+
+@vectorised
 def pack_spectrum(
-    spectrum: np.ndarray, rows: np.ndarray, columns: np.ndarray, bands: np.ndarray
+    spectrum: Array, rows: Array, spots: Array, gains: tuple[Reals, Reals], bands: Array
 ) -> None:
-    """Order a transfer function as the transforms leave a spectrum, scaled for the inverse."""
-    scale = np.float32(1 / spectrum.size)
-    for band in range(len(bands)):
-        for spot in range(len(columns)):
-            for lane in range(LANES):
-                row = band * LANES + lane
-                value = spectrum[rows[row], columns[spot]] if row < len(rows) else np.complex64(0)
-                bands[band, spot, lane] = value.real * scale
-                bands[band, spot, LANES + lane] = value.imag * scale
+    """Order a transfer function as the transforms leave a spectrum, with a gain for each part.
+
+    `rows` has the frequency in each lane of the bands, and `spots` the place of each column.
+    """
+    for runs, places in _tiles(bands, rows, spots):
+        packs = [_read(spectrum, *run) for run in runs]
+        for part, lines in enumerate(([p.real for p in packs], [p.imag for p in packs])):
+            for place, column in reversed(list(zip(places, transposed(lines), strict=True))):
+                bands.set_part(place, part, column * gains[part])
 
 
-@compiled
-def unpack_spectrum(
-    bands: np.ndarray, rows: np.ndarray, columns: np.ndarray, spectrum: np.ndarray
+@vectorised
+def add_spectrum(
+    spectrum: Array, rows: Array, spots: Array, gains: tuple[Reals, Reals], bands: Array
 ) -> None:
-    """The adjoint of `pack_spectrum`."""
-    scale = np.float32(1 / spectrum.size)
-    for row in range(len(rows)):
-        band, lane = row // LANES, row % LANES
-        for spot in range(len(columns)):
-            real, imag = bands[band, spot, lane], bands[band, spot, LANES + lane]
-            spectrum[rows[row], columns[spot]] = complex(real * scale, imag * scale)
+    """The adjoint of `pack_spectrum`, added to the spectrum."""
+    for runs, places in _tiles(bands, rows, spots):
+        parts = (transposed([bands.part(at, n) * gains[n] for at in places]) for n in (0, 1))
+        for run, pack in zip(runs, map(Pack, *parts), strict=True):
+            _write(spectrum, *run, _read(spectrum, *run) + pack)

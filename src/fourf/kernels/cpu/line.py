@@ -1,5 +1,6 @@
 """Sixteen Fourier transforms side by side, of lines that are padded with zeros or cropped."""
 
+import copy
 from collections.abc import Callable, Iterator
 
 from fourf.kernels.cpu.butterflies import dft
@@ -8,6 +9,9 @@ from fourf.kernels.cpu.plans import RADICES
 
 LONG = 288
 """Half the length of a transform from which a plane no longer stays in the second cache."""
+
+Plan = tuple[Array, Array]
+"""The passes and the twiddle factors."""
 
 Ahead = Callable[[Index, Index], None]
 """Prefetches what is needed next, given a position in the line and the number of the pass.
@@ -19,7 +23,7 @@ A large plane comes from memory, and the arithmetic of one line hides the wait f
 class Line:
     """It is transformed in place in `work`, and has `length` samples before the padding."""
 
-    def __init__(self, plan: tuple[Array, Array], work: Array, length: Index, ahead: Ahead) -> None:
+    def __init__(self, plan: Plan, work: Array, length: Index, ahead: Ahead) -> None:
         self.passes, self.twiddles = plan
         self.work, self.length, self.ahead = work, length, ahead
         self.half = self.passes[0, 0] * self.passes[0, 1]
@@ -28,6 +32,11 @@ class Line:
         """1 if the samples fit one half, so that `split` can do the first pass as it reads them."""
         self.parts = either(self.fused * (self.half // LONG), Index.of(1), self.passes[0, 0])
         """Stretches to each half. Only those of a long line are worth taking one by one."""
+
+    def within(self, work: Array) -> "Line":
+        other = copy.copy(self)
+        other.work = work
+        return other
 
     def split(self, source: Array) -> None:
         """Even frequencies to one half, and odd ones to the other."""

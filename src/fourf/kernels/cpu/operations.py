@@ -1,21 +1,15 @@
 """Each kind of step, prepared once for packed planes and then applied to image after image."""
 
-import itertools
-import threading
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.weak import WeakTensorKeyDictionary
 
-from fourf.kernels.cpu import convolution, layout, pointwise
+from fourf.kernels.cpu import layout, pointwise
 from fourf.kernels.cpu.buffers import Lease, aligned
 from fourf.kernels.cpu.lanes import LANES
-from fourf.kernels.cpu.plans import plan
 from fourf.kernels.cpu.tables import Table
-from fourf.kernels.cpu.threads import SHARED_BYTES, share_out
 
 Shape = tuple[int, int]
 
@@ -45,9 +39,15 @@ class Operation:
     trains = False
     """Whether the step's own tensor wants a gradient, which is summed in a `total`."""
     nonlinear = False
+    together = 1
+    """It takes the images in groups of so many."""
 
     def __init__(self, shape: Shape) -> None:
         self.source = self.target = shape
+
+    def pack(self, pictures: np.ndarray, sources: np.ndarray) -> None:
+        """Its sources, if it starts the chain."""
+        layout.pack(pictures, sources)
 
     def forward(self, sources: np.ndarray, targets: np.ndarray, scratch: Scratch) -> None:
         raise NotImplementedError
@@ -107,101 +107,6 @@ class Retard(Multiply):
         picture = np.empty(self.source, np.float32)
         layout.unpack_turning(total[None], self.mask[None], *layout.flat(picture))
         return torch.from_numpy(picture)
-
-
-class Convolve(Operation):
-    _prepared = WeakTensorKeyDictionary()
-
-    @classmethod
-    def of(cls, source: Shape, target: Shape, values: Tensor, trains: bool) -> "Convolve":
-        """It is prepared once, for as long as a tensor that does not train lives unchanged."""
-        if values.is_inference() or values.requires_grad:
-            return cls(source, target, values, trains)
-        key, (known, operation) = (
-            (source, target, values._version),
-            cls._prepared.get(values, (None, None)),
-        )
-        if key != known:
-            operation = cls(source, target, values, trains)
-            cls._prepared[values] = (key, operation)
-        return operation
-
-    def __init__(self, source: Shape, target: Shape, values: Tensor, trains: bool) -> None:
-        self.source, self.target, self.trains = source, target, trains
-        self.padded = height, width = values.shape
-        down, across = plan(height), plan(width)
-        self.plans = (down.passes, down.twiddles, across.passes, across.twiddles)
-        self.orders = (down.order, across.order)
-        bands = -(-height // LANES)
-        self.work = (max(bands * LANES, width), 2 * LANES)
-        self.bands = (bands, -(-max(source[1], target[1]) // LANES) * LANES, 2 * LANES)
-        self.transfer = aligned(bands, width, 2 * LANES)
-        spectrum = as_array(values)
-        self._by_bands(
-            lambda rows, part: layout.pack_spectrum(spectrum, *rows, self.transfer[part])
-        )
-
-    def forward(self, sources: np.ndarray, targets: np.ndarray, scratch: Scratch) -> None:
-        self._convolve(sources, targets, (self.source[1], self.target[1]), 1.0, scratch)
-
-    def backward(
-        self, gradients: np.ndarray, sources: Any, total: Any, onward: bool, scratch: Scratch
-    ) -> np.ndarray:
-        widths = (self.source[1], self.target[1])
-        if self.trains:
-            work, bands = scratch("work", 2, *self.work), scratch("bands", 2, *self.bands)
-            convolution.correlate(sources, gradients, widths, total, self.plans, work, bands)
-        if not onward:
-            return gradients
-        result = scratch("planes", len(gradients), *layout.packed_shape(*self.source))
-        self._convolve(gradients, result, widths[::-1], -1.0, scratch)
-        return result
-
-    def new_total(self, lease: Lease) -> np.ndarray:
-        return lease.zeros(*self.transfer.shape)
-
-    def gradient(self, total: np.ndarray) -> Tensor:
-        spectrum = torch.empty(self.padded, dtype=torch.complex64, device="cpu")
-        self._by_bands(
-            lambda rows, part: layout.unpack_spectrum(total[part], *rows, spectrum.numpy())
-        )
-        return spectrum
-
-    def _by_bands(self, move: Callable[[Any, slice], None]) -> None:
-        """Threads share a large spectrum. `move` gets the orders of some bands, and their place."""
-        rows, columns = self.orders
-
-        def share(span: range) -> None:
-            move(
-                (rows[span.start * LANES : span.stop * LANES], columns),
-                slice(span.start, span.stop),
-            )
-
-        if self.transfer.nbytes < SHARED_BYTES:
-            share(range(len(self.transfer)))
-        else:
-            share_out(share, len(self.transfer))
-
-    def _convolve(
-        self, sources: np.ndarray, targets: np.ndarray, widths: Shape, sign: float, scratch: Scratch
-    ) -> None:
-        bands = scratch("bands", *self.bands)
-        fixed = (widths, self.transfer, sign, self.plans)
-        whole = ((sources.shape[1], 0), (len(bands), 0), (targets.shape[1], 0))
-        if not scratch.spreads:
-            work = scratch("work", *self.work)
-            convolution.convolve(sources, targets, *fixed, work, bands, whole)
-            return
-        for image, stage in itertools.product(range(len(sources)), range(3)):
-
-            def share(
-                span: range, one: slice = slice(image, image + 1), stage: int = stage
-            ) -> None:
-                spans = tuple((span.stop, span.start) if n == stage else (0, 0) for n in range(3))
-                work = scratch(threading.get_ident(), *self.work)
-                convolution.convolve(sources[one], targets[one], *fixed, work, bands, spans)
-
-            share_out(share, whole[stage][0])
 
 
 class Respond(Operation):

@@ -8,11 +8,11 @@ TERMS = 8
 """Coefficients in each of the sixteen polynomial pieces of a tabulated response."""
 
 
-def _packs(planes: Array) -> Iterator[tuple[Index, Index, Index]]:
-    for image in count(planes.shape[0]):
+def _packs(planes: Array, every: int = 1) -> Iterator[tuple[Index, Index, Index]]:
+    for group in count(planes.shape[0] // every):
         for strip in count(planes.shape[1]):
             for row in count(planes.shape[2]):
-                yield image, strip, row
+                yield group * every, strip, row
 
 
 @vectorised
@@ -30,6 +30,25 @@ def multiply_back(gradients: Array, mask: Array, sources: Array, total: Array) -
         gradient = gradients[at]
         total[at[1:]] += gradient * sources[at].conjugate()
         gradients[at] = gradient * mask[at[1:]].conjugate()
+
+
+@vectorised
+def separate(planes: Array) -> None:
+    """From each pair of planes a + ib and a* + ib* to a and b, in place."""
+    for image, *at in _packs(planes, 2):
+        first, second = planes[image, *at], planes[image + 1, *at].conjugate()
+        planes[image, *at], planes[image + 1, *at] = (
+            (first + second) * 0.5,
+            (first - second) * -0.5j,
+        )
+
+
+@vectorised
+def separate_back(gradients: Array) -> None:
+    """The adjoint of `separate`."""
+    for image, *at in _packs(gradients, 2):
+        a, b = gradients[image, *at] * 0.5, gradients[image + 1, *at] * 0.5j
+        gradients[image, *at], gradients[image + 1, *at] = a + b, (a - b).conjugate()
 
 
 @vectorised

@@ -32,7 +32,8 @@ class Program:
         self.shapes = [operations[0].source, *(operation.target for operation in operations)]
         self.packed = [layout.packed_shape(*shape) for shape in self.shapes]
         largest = 4 * max(map(math.prod, self.packed))
-        self.chunk, self.large = max(1, CHUNK_BYTES // largest), largest >= SHARED_BYTES
+        self.together, self.large = operations[0].together, largest >= SHARED_BYTES
+        self.chunk = max(1, CHUNK_BYTES // (largest * self.together))
         trained = [n for n, operation in enumerate(operations) if operation.trains]
         self.trains = field_trains or bool(trained)
         self.first = 0 if field_trains else min(trained, default=len(operations) + 1)
@@ -81,7 +82,7 @@ class Program:
                     if kept is None:
                         self._advance(pictures[part], tape, scratch)
                     elif 0 in tape:
-                        layout.pack(pictures[part], tape[0])
+                        self.operations[0].pack(pictures[part], tape[0])
                     planes = self._retreat(incoming, part, tape, totals, scratch)
                     if result is not None:
                         layout.unpack(planes, result.numpy()[part])
@@ -105,21 +106,22 @@ class Program:
             return [result, *gradients]
 
     def _share_out(self, work: Callable[..., Any], images: int) -> list[Any]:
-        """Threads take an image each or, if there are too few, share every large plane."""
-        if self.large and 2 * images <= torch.get_num_threads():
-            return [work(range(images), spreads=True)]
-        return share_out(work, images)
+        """Threads take whole groups of images or, if there are too few, share every large plane."""
+        groups = images // self.together
+        if self.large and 2 * groups <= torch.get_num_threads():
+            return [work(range(groups), spreads=True)]
+        return share_out(work, groups)
 
     def _chunks(self, share: range) -> Iterator[slice]:
         for start in share[:: self.chunk]:
-            yield slice(start, min(start + self.chunk, share.stop))
+            yield slice(self.together * start, self.together * min(start + self.chunk, share.stop))
 
     def _advance(self, pictures: np.ndarray, tape: Tape, scratch: Scratch) -> np.ndarray:
         def room(n: int) -> np.ndarray:
             return tape[n] if n in tape else scratch("planes", len(pictures), *self.packed[n])
 
         planes = room(0)
-        layout.pack(pictures, planes)
+        self.operations[0].pack(pictures, planes)
         for n, operation in enumerate(self.operations, 1):
             sources, planes = planes, room(n)
             operation.forward(sources, planes, scratch)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from fourf.kernels.cpu.convolving import Convolve, ConvolvePairs
 from fourf.kernels.cpu.endings import Brightest, Ending, Intensity
 from fourf.kernels.cpu.operations import (
-    Convolve,
     Invert,
     Multiply,
     Operation,
@@ -18,6 +18,7 @@ from fourf.kernels.cpu.operations import (
 )
 from fourf.kernels.cpu.program import Program
 from fourf.kernels.cpu.tables import tabulate
+from fourf.kernels.rewriting import WORTHWHILE_IMAGES
 from fourf.kernels.sizes import is_fast_length
 from fourf.kernels.steps import Delay, Detect, Mask, Pool, Response, Step, Transfer, Turn
 
@@ -29,7 +30,7 @@ def translate(field: Tensor, steps: Sequence[Step]) -> tuple[Program | None, int
     operations: list[Operation] = []
     shape = (field.shape[-2], field.shape[-1])
     for step in steps:
-        if (operation := _operation(step, shape)) is None:
+        if (operation := _operation(step, shape, not operations and _pairs(field, step))) is None:
             break
         operations.append(operation)
         shape = operation.target
@@ -50,14 +51,24 @@ def _trains(tensor: Tensor) -> bool:
     return torch.is_grad_enabled() and tensor.requires_grad
 
 
-def _operation(step: Step, shape: Shape) -> Operation | None:
+def _pairs(field: Tensor, step: Step) -> bool:
+    """Only in training, since each image of a pair gets the other's rounding errors."""
+    images = math.prod(field.shape[:-2])
+    if field.is_complex() or _trains(field) or images % 2 or images < WORTHWHILE_IMAGES:
+        return False
+    # A source that is far smaller than its target takes little of the time.
+    size = math.prod(field.shape[-2:])
+    return isinstance(step, Transfer) and _trains(step.values) and 2 * size > math.prod(step.shape)
+
+
+def _operation(step: Step, shape: Shape, pairs: bool) -> Operation | None:
     match step:
         case Mask(values) if _is_single(values) and _broadcasts(values.shape, shape):
             return Multiply(shape, values, _trains(values))
         case Delay(values) if _is_single(values) and values.shape == torch.Size(shape):
             return Retard(shape, values, _trains(values))
         case Transfer(values, target) if _is_single(values) and _pads(values.shape, shape, target):
-            return Convolve.of(shape, target, values, _trains(values))
+            return (ConvolvePairs if pairs else Convolve).of(shape, step, _trains(values))
         case Response(law, scale) if (table := tabulate(law)) is not None:
             return Respond(shape, table, scale)
         case Turn():

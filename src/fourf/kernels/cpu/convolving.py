@@ -1,0 +1,138 @@
+"""The operations that run a transfer step."""
+
+import functools
+import itertools
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.weak import WeakTensorKeyDictionary
+
+from fourf.kernels.cpu import convolution, layout, pointwise
+from fourf.kernels.cpu.buffers import Lease, aligned
+from fourf.kernels.cpu.lanes import LANES
+from fourf.kernels.cpu.operations import Operation, Scratch, Shape, as_array
+from fourf.kernels.cpu.plans import plan
+from fourf.kernels.cpu.threads import SHARED_BYTES, share_out
+from fourf.kernels.steps import Transfer
+
+
+class Convolve(Operation):
+    _prepared = WeakTensorKeyDictionary()
+
+    @classmethod
+    def of(cls, source: Shape, step: Transfer, trains: bool) -> "Convolve":
+        """It is prepared once, for as long as a tensor that does not train lives unchanged."""
+        values = step.values
+        if values.is_inference() or values.requires_grad:
+            return cls(source, step, trains)
+        key = (source, step.shape, step.mirrored, values._version)
+        known, operation = cls._prepared.get(values, (None, None))
+        if key != known:
+            operation = cls(source, step, trains)
+            cls._prepared[values] = (key, operation)
+        return operation
+
+    def __init__(self, source: Shape, step: Transfer, trains: bool) -> None:
+        self.source, self.target, self.trains = source, step.shape, trains
+        self.padded = height, width = step.values.shape
+        down, across = plan(height), plan(width)
+        self.plans = ((down.passes, down.twiddles), (across.passes, across.twiddles))
+        self.orders, self.direction = (down.order, across.order), -1 if step.mirrored else 1
+        bands = -(-height // LANES)
+        self.work = (max(bands * LANES, width), 2 * LANES)
+        self.bands = (bands, -(-max(source[1], self.target[1]) // LANES) * LANES, 2 * LANES)
+        self.transfers = aligned(self.together, bands, width, 2 * LANES)
+        self._by_bands(layout.pack_spectrum, as_array(step.values.cfloat()), self.transfers)
+
+    def forward(self, sources: np.ndarray, targets: np.ndarray, scratch: Scratch) -> None:
+        self._convolve(sources, targets, (self.source[1], self.target[1]), 1.0, scratch)
+
+    def backward(
+        self, gradients: np.ndarray, sources: Any, total: Any, onward: bool, scratch: Scratch
+    ) -> np.ndarray:
+        widths = (self.source[1], self.target[1])
+        if self.trains:
+            work = scratch("work", 2, *self.work)
+            bands = scratch("bands", self.together + 1, *self.bands)
+            convolution.correlate(sources, gradients, widths, total, self.plans, work, bands)
+        if not onward:
+            return gradients
+        result = scratch("planes", len(gradients), *layout.packed_shape(*self.source))
+        self._convolve(gradients, result, widths[::-1], -1.0, scratch)
+        return result
+
+    def new_total(self, lease: Lease) -> np.ndarray:
+        return lease.zeros(*self.transfers.shape)
+
+    def gradient(self, total: np.ndarray) -> Tensor:
+        spectrum = torch.zeros(self.padded, dtype=torch.complex64, device="cpu")
+        self._by_bands(layout.add_spectrum, spectrum.numpy(), total)
+        return spectrum
+
+    def _by_bands(self, move: Callable[..., None], values: np.ndarray, packed: np.ndarray) -> None:
+        """Threads share a large spectrum. A second one is H*(−ν), of the conjugate response."""
+        spectrum, scale = layout.flat(values)[0], 1 / values.size
+
+        def share(span: range, sign: int, bands: np.ndarray) -> None:
+            rows, columns = (sign * self.direction * each % len(each) for each in self.orders)
+            rows, bands = (
+                rows[span.start * LANES : span.stop * LANES],
+                bands[span.start : span.stop],
+            )
+            move(spectrum, rows, columns.argsort(), (scale, sign * scale), bands)
+
+        for sign, bands in zip((1, -1), packed, strict=False):
+            if bands.nbytes < 4 * SHARED_BYTES:
+                share(range(len(bands)), sign, bands)
+            else:
+                share_out(functools.partial(share, sign=sign, bands=bands), len(bands))
+
+    def _convolve(
+        self, sources: np.ndarray, targets: np.ndarray, widths: Shape, sign: float, scratch: Scratch
+    ) -> None:
+        bands, lines = scratch("bands", self.together, *self.bands), (self.together, *self.work)
+        fixed = (widths, self.transfers, sign, self.plans)
+        whole = ((sources.shape[1], 0), (self.bands[0], 0), (targets.shape[1], 0))
+        if not scratch.spreads:
+            convolution.convolve(sources, targets, *fixed, scratch("work", *lines), bands, whole)
+            return
+        for image, stage in itertools.product(range(0, len(sources), self.together), range(3)):
+
+            def share(span: range, image: int = image, stage: int = stage) -> None:
+                spans = tuple((span.stop, span.start) if n == stage else (0, 0) for n in range(3))
+                one, work = (
+                    slice(image, image + self.together),
+                    scratch(threading.get_ident(), *lines),
+                )
+                convolution.convolve(sources[one], targets[one], *fixed, work, bands, spans)
+
+            share_out(share, whole[stage][0])
+
+
+class ConvolvePairs(Convolve):
+    """It starts a chain with real images, which share a transform as a + ib. They get no gradient.
+
+    The pair is convolved with the response and with its conjugate, and those tell a from b.
+    """
+
+    together = 2
+
+    def pack(self, pictures: np.ndarray, sources: np.ndarray) -> None:
+        for n in range(0, len(pictures), 2):
+            layout.pack_parts(
+                sources[n : n + 1], pictures[n].ravel(), *layout.flat(pictures[n + 1])
+            )
+
+    def forward(self, sources: np.ndarray, targets: np.ndarray, scratch: Scratch) -> None:
+        super().forward(sources, targets, scratch)
+        pointwise.separate(targets)
+
+    def backward(
+        self, gradients: np.ndarray, sources: Any, total: Any, onward: bool, scratch: Scratch
+    ) -> np.ndarray:
+        pointwise.separate_back(gradients)
+        return super().backward(gradients, sources, total, onward, scratch)
