@@ -137,10 +137,13 @@ def _blurred(phase: Tensor, width: Tensor | float, samples: int) -> Tensor:
         return phasor(phase)
     nodes, weights = np.polynomial.legendre.leggauss(3 if samples == 1 else 2)
     reach = math.ceil(3 * (width.item() if isinstance(width, Tensor) else width))
-    stencils = sent(_stencils(width, reach, samples, tuple(nodes)), phase)
+    shares = sent(_shares(width, reach, samples, tuple(nodes)), phase)
     planes = phase.reshape(-1, 1, *phase.shape[-2:])
-    neighbours = functional.unfold(functional.pad(planes, [reach] * 4, "replicate"), 2 * reach + 1)
-    at_nodes = (stencils @ neighbours).reshape(len(planes), len(nodes) ** 2, -1)
+    blurred = functional.pad(planes, [reach] * 4, "replicate")
+    for axis in (-1, -2):  # each puts its nodes and samples in front
+        near = [blurred.narrow(axis, n, phase.shape[axis]) for n in range(2 * reach + 1)]
+        blurred = torch.tensordot(shares, torch.stack(near), 1)
+    at_nodes = blurred.movedim((4, 0, 2), (0, 1, 2)).reshape(len(planes), len(nodes) ** 2, -1)
     quadrature = sent(torch.tensor(np.outer(weights, weights).reshape(-1, 1) / 4), phase)
     mean = _MeanPhasor.apply(at_nodes, quadrature)[0]
     cells = functional.pixel_shuffle(mean.reshape(-1, samples**2, *phase.shape[-2:]), samples)
@@ -176,11 +179,10 @@ class _MeanPhasor(torch.autograd.Function):
 
 
 @cached
-def _stencils(width: Tensor | float, reach: int, samples: int, nodes: tuple[float, ...]) -> Tensor:
-    """The share of each nearby pixel in the phase at each Gauss node of each sample of a pixel."""
+def _shares(width: Tensor | float, reach: int, samples: int, nodes: tuple[float, ...]) -> Tensor:
+    """The share of each nearby pixel along one axis, as [Gauss nodes, samples, neighbours]."""
     places = (torch.arange(samples) + (1 + torch.tensor(nodes).double()[:, None]) / 2) / samples
     shares = torch.special.ndtr(
         (torch.arange(-reach, reach + 2) - places[..., None]) / width
     ).diff()
-    shares = shares / shares.sum(-1, keepdim=True)
-    return torch.einsum("asy,btx->abstyx", shares, shares).flatten(0, 3).flatten(1)
+    return shares / shares.sum(-1, keepdim=True)
