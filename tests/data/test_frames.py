@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from fourf import FourfError
-from fourf.data.frames import SUFFIXES, read_frame
+from fourf.data.frames import read_frame
+
+SUFFIXES = (".png", ".tif", ".tiff", ".npy", ".npz", ".mat")
 
 
 def saved(path, values):
@@ -89,3 +91,12 @@ def test_a_half_written_file_is_refused(tmp_path, suffix):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(FourfError, match="damaged"):
         read_frame(path)
+
+
+def test_a_damaged_matlab_file_does_not_spoil_the_next(tmp_path):
+    good = saved(tmp_path / "good µ.mat", counts(12))
+    (bad := tmp_path / "bad.mat").write_bytes(good.read_bytes()[:200])
+    for _ in range(2):
+        assert np.array_equal(read_frame(good).counts, counts(12))
+        with pytest.raises(FourfError, match=r"bad\.mat is damaged"):
+            read_frame(bad)

@@ -3,15 +3,22 @@
 This file is that process's program. It imports nothing of fourf's, and so starts quickly.
 """
 
+import contextlib
+import functools
 import io
+import json
+import os
 import subprocess
 import sys
+import threading
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 Arrays = dict[str, np.ndarray]
+_turn = threading.Lock()
 
 
 def matlab(path: Path) -> Arrays:
@@ -37,12 +44,33 @@ def gdsii(path: Path) -> Arrays:
 
 def apart(reader: Callable[[Path], Arrays], path: Path) -> Arrays | None:
     """What one of these gives, or None if it fails in any way."""
-    command = [sys.executable, "-P", __file__, reader.__name__, str(path)]
-    done = subprocess.run(command, capture_output=True, check=False)
-    return None if done.returncode else dict(np.load(io.BytesIO(done.stdout)))
+    with _turn:
+        process, answer = _process(os.getpid()), None
+        try:
+            with contextlib.suppress(OSError, EOFError, ValueError):
+                request = json.dumps([reader.__name__, str(path.absolute())])
+                process.stdin.write(f"{request}\n".encode())
+                process.stdin.flush()
+                size = int(process.stdout.readline())
+                answer = dict(np.load(io.BytesIO(process.stdout.read(size))))
+        finally:
+            if answer is None:
+                _process.cache_clear()
+                process.kill()
+                process.communicate()
+    return answer
+
+
+@functools.cache
+def _process(parent: int) -> Any:
+    """It serves file after file, since it takes far longer to start than a frame does to read."""
+    pipe, command = subprocess.PIPE, [sys.executable, "-P", __file__]
+    return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
 
 
 if __name__ == "__main__":
-    output, read = io.BytesIO(), {"matlab": matlab, "gdsii": gdsii}[sys.argv[1]]
-    np.savez(output, allow_pickle=False, **read(Path(sys.argv[2])))
-    sys.stdout.buffer.write(output.getvalue())
+    for name, file in map(json.loads, sys.stdin):
+        output, read = io.BytesIO(), {"matlab": matlab, "gdsii": gdsii}[name]
+        np.savez(output, allow_pickle=False, **read(Path(file)))
+        sys.stdout.buffer.write(b"%d\n%b" % (output.tell(), output.getvalue()))
+        sys.stdout.flush()

@@ -5,14 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import scipy.io
-import tifffile
-from PIL import Image
 
+from fourf.data.arrays import read_arrays
 from fourf.data.images import MAX_PIXELS
 from fourf.exceptions import FourfError
 
-SUFFIXES = (".png", ".tif", ".tiff", ".npy", ".npz", ".mat")
 DEPTHS = (10, 12, 14)
 """Of the cameras whose counts are kept in 16 bits."""
 
@@ -40,7 +37,7 @@ class Frame:
 
 
 def read_frame(path: str | os.PathLike[str], bits: int | None = None) -> Frame:
-    """One frame from a PNG, TIFF, .npy, .npz or .mat file, in the camera's own counts.
+    """One frame from a PNG, BMP, TIFF, .npy, .npz or .mat file, in the camera's own counts.
 
     Counts that were moved to the top of 16 bits are moved back. Without the camera's `bits`,
     they are told from the unused low bits, or from a highest value of 1,023, 4,095 or 16,383.
@@ -108,26 +105,8 @@ def _grey(values: np.ndarray, path: object) -> np.ndarray:
 
 
 def _load(path: Path) -> np.ndarray:
-    suffix = path.suffix.lower()
-    if suffix not in SUFFIXES:
-        raise FourfError(f"cannot read the frame {path}; save it as {', '.join(SUFFIXES)}")
-    try:
-        with path.open("rb") as file:
-            if suffix == ".png":
-                image = Image.open(file, formats=["PNG"])
-                return np.asarray(image.convert("RGB") if image.mode in ("P", "LA") else image)
-            if suffix in (".tif", ".tiff"):
-                return tifffile.imread(file)
-            if suffix == ".npy":
-                return np.load(file, allow_pickle=False)
-            arrays = scipy.io.loadmat(file) if suffix == ".mat" else dict(np.load(file))
-    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
-        raise FourfError(f"cannot open frame {path} ({error.strerror}); check the path") from None
-    except NotImplementedError:
-        raise FourfError(f"frame {path} is a MATLAB 7.3 file; save it with '-v7'") from None
-    except Exception as error:  # each parser fails with whatever a bad byte trips
-        raise FourfError(f"frame {path} is damaged ({error}); save or copy it again") from None
-    names = [name for name, each in arrays.items() if np.squeeze(each).ndim >= 2]
+    arrays = read_arrays(path)
+    names = [name for name, each in arrays.items() if not name or each.squeeze().ndim >= 2]
     if len(names) != 1:
         found = f"the pictures {', '.join(names)}" if names else "no picture"
         raise FourfError(f"frame {path} holds {found}; save exactly one")

@@ -14,7 +14,7 @@ from fourf.devices import Camera, Modulator, Plate, Slm
 from fourf.kernels import Detect, apply_steps
 from fourf.lab.calibration.stored import calibration_of
 from fourf.lab.camera_map import CAMERA, CameraMap
-from fourf.nn import CaesiumCell, Shot, pictures
+from fourf.nn import CaesiumCell, Nonlinearity, Shot, pictures
 from fourf.nn.element import Pattern
 from fourf.nn.levels import bright_level
 from fourf.nn.readouts.detectors import DARK
@@ -101,6 +101,10 @@ class Model:
     @property
     def other_colours(self) -> list[int]:
         return [colour for colour in range(len(self.colours)) if colour != self.main_colour]
+
+    @property
+    def is_nonlinear(self) -> bool:
+        return any(isinstance(element, Nonlinearity) for element in self.network.elements)
 
     @property
     def white(self) -> float:

@@ -94,8 +94,9 @@ class Session:
         signals = (torch.from_numpy(frame.signal) - self.dark for frame in frames)
         return torch.cat([functional.avg_pool2d(each[None], self.binning) for each in signals])
 
-    def take_dark(self, like: Take) -> Tensor:
-        lit = self.twin.network.encoder.settings.encoding == "phase"
+    def take_dark(self, like: Take, blink: bool = False) -> Tensor:
+        """With `blink`, it holds none of the light that a black picture leaks."""
+        lit = blink or self.twin.network.encoder.settings.encoding == "phase"
         black = torch.zeros(DARK_FRAMES, *like.pictures.shape[1:])
         take = replace(like, pictures=black, exposure=like.exposure * (BLINK if lit else 1))
         self.dark = torch.from_numpy(np.mean([frame.signal for frame in self.frames(take)], 0))

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -17,6 +17,7 @@ from fourf.lab.session import Session
 from fourf.lab.twin.fitting import Record
 from fourf.nn import FreeSpace, Layer, Stage
 from fourf.nn.element import Pattern
+from fourf.nn.stages.fourier_plane import FourierPlane
 
 PICTURES = 3
 HEIGHT = 1.2
@@ -33,9 +34,13 @@ class Grain:
     """The width of a mask's features, as a share of its side."""
     cells: int
     """Black or white cells along the lit patch of the input."""
+    defocus: float = 0
+    """The share of the way to the first layer by which a Fourier mask moves a dot's image."""
 
 
-COARSE, MEDIUM, FINE = Grain(1 / 16, 2), Grain(1 / 40, 3), Grain(1 / 100, 4)
+COARSE, MEDIUM, FINE = Grain(1 / 16, 2), Grain(1 / 40, 3), Grain(1 / 100, 8)
+WIDE = Grain(1 / 40, 3, defocus=1 / 3)
+"""The first layer then gets light from the rim of a Fourier mask, where coma differs from tilt."""
 
 
 class Probes:
@@ -47,6 +52,11 @@ class Probes:
 
     def patch(self, grain: Grain, side: float, errors: Errors, colour: int | None = None) -> Record:
         """Frames of pictures that light this share of the input's side, through new masks."""
+        elements = self.twin.network.elements
+        if side == DOT and not any(isinstance(each, FreeSpace) for each in elements):
+            # A camera that images the input would be almost dark, so dots fill the whole of it.
+            most = min(self.twin.network.encoder.settings.pixels) // 2
+            side, grain = 1, replace(grain, cells=max(min(round(grain.cells / DOT), most), 2))
         pictures = self.pictures(side, grain)
         return self.record(pictures, self.masks(grain, side == DOT), errors, colour)
 
@@ -54,7 +64,10 @@ class Probes:
         self, pictures: Tensor, masks: Masks, errors: Errors, colour: int | None = None
     ) -> Record:
         """Frames at the exposure that suits a bench with these errors."""
-        return well_exposed(self.take(pictures, masks, errors, colour), self.session.signals)
+        take = self.take(pictures, masks, errors, colour)
+        if self.session.dark is None:  # the twin has the leak, and the exposures will vary
+            self.session.take_dark(take, blink=True)
+        return well_exposed(take, self.session.signals)
 
     @torch.no_grad()
     def take(
@@ -78,7 +91,7 @@ class Probes:
         pictures = torch.zeros(count, *pixels)
         spaces = [(pixels[0] - rows, pixels[1] - columns)]
         if patch == DOT:
-            spaces = [(spaces[0][0] // 4, spaces[0][1] // 4)] * 4
+            spaces = [(spaces[0][0] // 7, spaces[0][1] // 7)] * 4
         for picture, (corner, space) in itertools.product(pictures, enumerate(spaces)):
             order = torch.randperm(grain.cells**2, generator=self._generator)
             cells = (order < grain.cells**2 / 2).float().view(1, 1, grain.cells, -1)
@@ -95,7 +108,7 @@ class Probes:
         With `collimate` the first layer also has a lens, which sends a dot's light through the
         whole of every layer. In a narrower beam its coma would pass for shifts of the others.
         """
-        masks = {}
+        masks, lenses = {}, self._lenses(grain.defocus) if collimate else {}
         for name, display in self.twin.displays.items():
             pixels = display.settings.pixels
             noise = torch.randn(pixels, generator=self._generator)
@@ -108,23 +121,31 @@ class Probes:
             if display.settings.modulates == "amplitude":
                 masks[name] = Pattern((hills > -0.3).float(), None)
             else:
-                phase = math.pi + HEIGHT * hills + (self._lens(display) if collimate else 0)
+                phase = math.pi + HEIGHT * hills + lenses.get(name, 0)
                 masks[name] = clear_masks(self.twin)[name]._replace(phase=phase)
         return masks
 
-    def _lens(self, display: Stage[Any]) -> Tensor | float:
-        """The phase that collimates the input or its image, if this is the first layer."""
+    def _lenses(self, defocus: float) -> dict[str, Tensor]:
+        """Phases by name, which collimate the input or its image at the first layer."""
         if self.twin.network.encoder.settings.encoding == "phase":
-            return 0.0  # its whole beam is lit, and collimated already
-        distance = 0.0
+            return {}  # its whole beam is lit, and collimated already
+
+        def lens(stage: Stage[Any], power: float) -> dict[str, Tensor]:
+            radii = stage.settings.grid.squared_radii().float()
+            return {stage.name: -math.pi * power * radii / self.twin.wavelength}
+
+        distance, mask = 0.0, None
         for stage in self.twin.network.stages:
+            if isinstance(stage, Layer) and distance > 0 and mask is not None:
+                second = mask.focal_length * mask.magnification
+                spreading = lens(mask, -defocus * distance / second**2)
+                return spreading | lens(stage, 1 / (distance * (1 - defocus)))
             if isinstance(stage, Layer):
-                if stage is not display or distance == 0:
-                    break
-                radii = stage.settings.grid.squared_radii().float()
-                return -math.pi * radii / (self.twin.wavelength * distance)
+                return lens(stage, 1 / distance) if distance > 0 else {}
             distance += stage.length if isinstance(stage, FreeSpace) else 0
-        return 0.0
+            if isinstance(stage, FourierPlane) and stage.name in self.twin.displays:
+                mask = stage if stage.settings.modulates != "amplitude" else mask
+        return {}
 
 
 def clear_masks(model: Model) -> dict[str, Pattern]:

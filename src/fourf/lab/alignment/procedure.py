@@ -64,6 +64,8 @@ def align(
             records = [probes.patch(MEDIUM, side, rough.errors) for side in (DOT, 1 / 2)]
             others = session.twin.other_colours
             records += [probes.patch(MEDIUM, 1 / 2, rough.errors, colour) for colour in others]
+            if session.twin.is_nonlinear:  # only bright light tells a cell's depth from the gain
+                records.append(_landmarks(probes))
             unknowns = Unknowns(session.twin, rough.errors)
             fit = fit_errors(session, records, unknowns, rough.orientation, blur=1.5)
             refuse_misfit(fit)

@@ -11,7 +11,8 @@ from typing import Self
 import numpy as np
 from PIL import Image
 
-from fourf.data.frames import SUFFIXES, Frame, read_frame
+from fourf.data.arrays import SUFFIXES
+from fourf.data.frames import Frame, read_frame
 from fourf.devices import Camera, Modulator
 from fourf.exceptions import FourfError
 from fourf.lab.benches.bench import MAIN, BatchBench, Take

@@ -26,11 +26,14 @@ WORST_MISFIT = 0.12
 """Unrelated frames give 0.2 to 0.5."""
 SKETCHES = 1.5
 """Random projections of the Jacobian for each unknown."""
-CAUTION = 1e-3
-"""A typical error that the frames do not call for weighs as this share of a squared misfit."""
+CAUTION = 1e-2
+"""A typical error that the frames do not call for weighs as this share of a squared misfit.
+
+With less, a fit from afar runs along the valley into a false minimum.
+"""
 GOOD_MISFIT = 0.03
-SETTLED = 6e-4
-"""A fit ends with a step that gains less than this share of what is left."""
+SETTLED = 0.1
+"""A fit ends with a step that gains less than this share of the caution."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,23 +58,34 @@ def fit_errors(
     orientation: int,
     blur: float,
     iterations: int = 30,
+    caution: float = CAUTION,
 ) -> Fit:
     """Least squares on frames that are blurred over so many samples, which widens the minimum.
 
     Shifts, gaps and aberrations mimic each other, and leave a valley too narrow for any gradient
     method. So the Gauss–Newton matrix is estimated first, and L-BFGS runs where that is round.
-    The valley bends, so the last fit has to start near its floor.
+    The valley bends, so the last fit has to start near its floor. Each record weighs inversely to
+    its own misfit, since a twin is further from the truth in fine patterns than in smooth ones.
     """
+
+    def losses(errors: Errors) -> Tensor:
+        with torch.no_grad():
+            each = (_residuals(session, r, errors, orientation, blur) for r in records)
+            return torch.stack([values.square().sum() for values in each])
+
+    before = losses(unknowns.start).clamp(min=1e-12)
+    scales = dict(zip(records, (before.mean() / before / len(records)).sqrt(), strict=True))
 
     def residuals(steps: Tensor, record: Record) -> Tensor:
         errors = unknowns.errors(steps)
-        return _residuals(session, record, errors, orientation, blur) / len(records) ** 0.5
+        return _residuals(session, record, errors, orientation, blur) * scales[record]
 
+    first = before.mean().item()
+    options = {"maxfun": iterations, "maxcor": 40, "ftol": SETTLED * caution}
+    caution *= min(first, GOOD_MISFIT**2)
     with torch.enable_grad():
-        curvature, first = _curvature(residuals, records, unknowns.count)
-        caution = CAUTION * min(first, GOOD_MISFIT**2)
-        values, vectors = torch.linalg.eigh(curvature)
-        whitening = vectors * (first / (values.clamp(min=0) + caution)).sqrt()
+        values, vectors = torch.linalg.eigh(_curvature(residuals, records, unknowns.count))
+        whitening = vectors * (first / 4 / (values.clamp(min=0) + caution)).sqrt()
 
         def objective(point: Any) -> tuple[float, Any]:
             steps = (whitening @ torch.from_numpy(point)).requires_grad_()
@@ -85,15 +99,13 @@ def fit_errors(
             penalty = caution * steps.detach().square().sum().item()
             return (total + penalty) / caution, slope.numpy() / caution
 
-        options = {"maxfun": iterations, "maxcor": 40, "ftol": SETTLED}
         start = torch.zeros(unknowns.count).double().numpy()
         found = scipy.optimize.minimize(
             objective, start, jac=True, method="L-BFGS-B", options=options
         )
-    steps = whitening @ torch.from_numpy(found.x)
-    misfit = max(caution * (found.fun - steps.square().sum().item()), 0) ** 0.5
-    errors = unknowns.errors(steps)
-    return Fit({name: _plain(size) for name, size in errors.items()}, misfit)
+    errors = unknowns.errors(whitening @ torch.from_numpy(found.x))
+    errors = {name: _plain(size) for name, size in errors.items()}
+    return Fit(errors, losses(errors).mean().sqrt().item())
 
 
 def refuse_misfit(fit: Fit) -> None:
@@ -125,20 +137,19 @@ def _residuals(
 
 def _curvature(
     residuals: Callable[[Tensor, Record], Tensor], records: Sequence[Record], count: int
-) -> tuple[Tensor, float]:
-    """JᵀJ, as the mean of (Jᵀv)(Jᵀv)ᵀ over random signs v, and the sum of squares."""
+) -> Tensor:
+    """JᵀJ, as the mean of (Jᵀv)(Jᵀv)ᵀ over random signs v."""
     steps = torch.zeros(count, dtype=torch.float64, requires_grad=True)
     generator = torch.Generator().manual_seed(0)
-    each = int((SKETCHES * count + 8) / len(records)) + 1
-    rows, total = [], 0.0
+    each = int((SKETCHES * count + 24) / len(records)) + 1
+    rows = []
     for record in records:
         values = residuals(steps, record)
-        total += values.square().sum().item()
         for _ in range(each):
             signs = torch.randint(2, values.shape, generator=generator) * 2.0 - 1
             rows.append(torch.autograd.grad(values, steps, signs, retain_graph=True)[0])
     sketch = torch.stack(rows)
-    return sketch.T @ sketch / each, total
+    return sketch.T @ sketch / each
 
 
 def _plain(size: Any) -> float | tuple[float, ...]:

@@ -1,15 +1,17 @@
 """From an alignment to a twin: fine patterns, and training images through the trained masks."""
 
 from fourf.data import Split
-from fourf.lab.alignment.probes import DOT, FINE, MEDIUM, PICTURES, Probes
+from fourf.lab.alignment.probes import COARSE, DOT, FINE, MEDIUM, PICTURES, WIDE, Probes
 from fourf.lab.findings import Findings
 from fourf.lab.session import DARK_FRAMES, Session
-from fourf.lab.twin.fitting import Fit, fit_errors, refuse_misfit
+from fourf.lab.twin.fitting import CAUTION, Fit, fit_errors, refuse_misfit
 from fourf.lab.twin.unknowns import Unknowns, likely_errors
 from fourf.runs import Run
 
 IMAGES = 4
-TAKES = ((MEDIUM, DOT), (MEDIUM, 1), (MEDIUM, DOT), (FINE, 1 / 4), (FINE, DOT))
+TAKES = ((MEDIUM, DOT), (MEDIUM, 1), (WIDE, DOT), (COARSE, DOT), (FINE, DOT))
+LAST_CAUTION = 4e-4
+"""Near the valley's floor, and with fresh curvature, the errors that hardly show are let go."""
 
 
 def frames_needed(run: Run) -> int:
@@ -26,9 +28,9 @@ def refine_twin(session: Session, aligned: Findings, train: Split) -> Fit:
         for colour in range(len(twin.colours))
     ]
     records += [probes.patch(grain, side, errors) for grain, side in TAKES]
-    for _ in range(2):  # a fit can stall in a bend of the valley, and fresh curvature frees it
+    for caution in (CAUTION, LAST_CAUTION):
         unknowns = Unknowns(twin, errors)
-        fit = fit_errors(session, records, unknowns, aligned.orientation, blur=1, iterations=50)
+        fit = fit_errors(session, records, unknowns, aligned.orientation, 1, 50, caution)
         errors = fit.errors
     refuse_misfit(fit)
     return fit

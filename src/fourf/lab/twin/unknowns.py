@@ -11,7 +11,7 @@ from torch import Tensor
 from fourf.analysis.typical_errors import error_sizes
 from fourf.lab.camera_map import balance
 from fourf.lab.model import Errors, Model
-from fourf.nn import Layer, Nonlinearity, Relay
+from fourf.nn import Layer, Relay
 from fourf.nn.errors import SHIFTS
 from fourf.optics.aberrations import MODES
 
@@ -86,7 +86,7 @@ def _unknowns(model: Model) -> list[Unknown]:
     unknowns += [Unknown(balance(colour), 0.5, least=-1) for colour in model.other_colours]
     if _has_a_camera_lens(model):
         unknowns.append(Unknown("camera.scale", SCALE))
-    if any(isinstance(element, Nonlinearity) for element in network.elements):
+    if model.is_nonlinear:
         unknowns.append(Unknown("laser.power", 0.2, least=-1))
     for element in network.elements:
         for kind in element.error_kinds:
