@@ -2,7 +2,7 @@
 
     python benchmarks/virtual_benches.py OUT RUN... [--seeds N...] [--images N] [--method NAME]
 
-Each rehearsal is kept in OUT as it ends, and is not repeated. Seeds up to 110 are for development.
+Each rehearsal is kept in OUT as it ends, and is not repeated. Seeds up to 115 are for development.
 """
 
 import argparse
@@ -16,7 +16,7 @@ from pydantic_core import to_json
 import fourf
 from fourf.runs.files import write_atomically
 
-SEEDS = range(111, 116)
+SEEDS = range(116, 121)
 HEADINGS = (
     "run|seed|simulated, %|raw, %|calibrated, %|frames|masks, pixels|camera, pixels|"
     "costliest fault|named|CPU seconds"

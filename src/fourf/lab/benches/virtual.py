@@ -23,8 +23,11 @@ from fourf.optics.grid import SNAP
 from fourf.runs import RunSource, open_run
 
 OVERSAMPLE, SLICES = 2, 4
-PICTURE_VIEW = 1.8
-"""Light is followed so far round a picture, or a shifted camera would see a false, dark rim."""
+RIM = 0.15
+"""Of the readout, at severity 1. Light is followed so much further than the camera should see.
+
+Otherwise a shifted camera would find a dark rim, which no real bench has, and a fit would cling to.
+"""
 DEFAULT_CAMERA = "cs165mu"
 SEVERITY = {CameraReadout.kind: 2.5}
 """An electronic readout forgives more, so its bench is made as bad as the first paper's."""
@@ -59,8 +62,7 @@ class VirtualBench(BatchBench):
                 f"not {seed} and {severity:g}"
             )
         model.network.oversample, self.seed, self.severity = OVERSAMPLE, seed, severity
-        if model.network.readout.gives == "image":
-            model.field_of_view = PICTURE_VIEW
+        model.field_of_view += RIM * severity
         cameras = {MAIN: _binned_camera(model)}
         if (second := fourier_camera(model)) is not None:
             cameras[FOURIER] = second

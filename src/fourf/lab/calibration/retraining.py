@@ -32,7 +32,7 @@ TWIN_IMAGES, TWIN_RATE = 10_240, 0.3
 """How many images the twin trains on by default, and at what share of the design's rates."""
 LOOP_BATCH, LOOP_RATE = 16, 0.1
 ELECTRONIC = 1 / 3
-"""Of those images and rates, for an electronic readout. Its compensation leaves little to do."""
+"""Of those rates, for an electronic readout, which its compensation leaves nearly right."""
 WARM_UP = 0.05
 COMPARED_IMAGES = 256
 
@@ -50,20 +50,16 @@ def prepare(twin: Model, errors: Errors, dataset: Dataset) -> None:
 
 def twin_steps(design: Design) -> int:
     """A picture says more than a label, so it needs no more steps than it first took."""
-    steps = math.ceil(_share(design) * TWIN_IMAGES / design.training.batch)
+    steps = math.ceil(TWIN_IMAGES / design.training.batch)
     return min(steps, design.training.steps) if design.task.kind == "image" else steps
-
-
-def _share(design: Design) -> float:
-    return ELECTRONIC if design.readout.kind == CameraReadout.kind else 1
 
 
 def recipe(twin: Model, errors: Errors, dataset: Dataset, steps: int, in_the_loop: bool) -> Design:
     """The run's design with a short training, which may lose as much light as the bench."""
     design, training = twin.run.design, twin.run.design.training
     batch, rate = (LOOP_BATCH, LOOP_RATE) if in_the_loop else (training.batch, TWIN_RATE)
-    rate, floor = rate * _share(design), design.task.efficiency_floor
-    if floor > 0:
+    rate *= ELECTRONIC if design.readout.kind == CameraReadout.kind else 1
+    if (floor := design.task.efficiency_floor) > 0:
         figures = score(
             twin.network, task_for(design.task), dataset.train, 64, [twin.optical(errors)]
         )
