@@ -96,3 +96,11 @@ def test_the_bench_is_finer_than_training_and_flickers(diffractive, images):
     take = Take(model.pictures(images[:1]).expand(100, -1, -1), model.masks(), exposure)
     sums = np.array([(frame.signal - 0.01).sum() for frame in bench.frames(take)])
     assert sums.std() / sums.mean() == pytest.approx(0.01, rel=0.3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_shifted_camera_finds_no_dark_rim(diffractive, seed):
+    bench = VirtualBench(diffractive, seed, severity=4)
+    white = torch.ones(1, *bench.model.network.encoder.settings.pixels)
+    light = bench._on_camera(white, bench.model.masks(), "main", 0)
+    assert light.min() > 0.1 * bench.faults["camera.stray"] * light.mean()

@@ -46,7 +46,9 @@ class Convolve(Operation):
         self.work = (max(bands * LANES, width), 2 * LANES)
         self.bands = (bands, -(-max(source[1], self.target[1]) // LANES) * LANES, 2 * LANES)
         self.transfers = aligned(self.together, bands, width, 2 * LANES)
-        self._by_bands(layout.pack_spectrum, as_array(step.values.cfloat()), self.transfers)
+        self._by_bands(
+            layout.pack_spectrum, as_array(step.values.to(torch.complex64)), self.transfers
+        )
 
     def forward(self, sources: np.ndarray, targets: np.ndarray, scratch: Scratch) -> None:
         self._convolve(sources, targets, (self.source[1], self.target[1]), 1.0, scratch)
@@ -79,10 +81,8 @@ class Convolve(Operation):
 
         def share(span: range, sign: int, bands: np.ndarray) -> None:
             rows, columns = (sign * self.direction * each % len(each) for each in self.orders)
-            rows, bands = (
-                rows[span.start * LANES : span.stop * LANES],
-                bands[span.start : span.stop],
-            )
+            rows = rows[span.start * LANES : span.stop * LANES]
+            bands = bands[span.start : span.stop]
             move(spectrum, rows, columns.argsort(), (scale, sign * scale), bands)
 
         for sign, bands in zip((1, -1), packed, strict=False):
@@ -104,10 +104,8 @@ class Convolve(Operation):
 
             def share(span: range, image: int = image, stage: int = stage) -> None:
                 spans = tuple((span.stop, span.start) if n == stage else (0, 0) for n in range(3))
-                one, work = (
-                    slice(image, image + self.together),
-                    scratch(threading.get_ident(), *lines),
-                )
+                one = slice(image, image + self.together)
+                work = scratch(threading.get_ident(), *lines)
                 convolution.convolve(sources[one], targets[one], *fixed, work, bands, spans)
 
             share_out(share, whole[stage][0])
@@ -123,9 +121,8 @@ class ConvolvePairs(Convolve):
 
     def pack(self, pictures: np.ndarray, sources: np.ndarray) -> None:
         for n in range(0, len(pictures), 2):
-            layout.pack_parts(
-                sources[n : n + 1], pictures[n].ravel(), *layout.flat(pictures[n + 1])
-            )
+            real, imag = pictures[n : n + 2]
+            layout.pack_parts(sources[n : n + 1], real.ravel(), *layout.flat(imag))
 
     def forward(self, sources: np.ndarray, targets: np.ndarray, scratch: Scratch) -> None:
         super().forward(sources, targets, scratch)

@@ -139,5 +139,5 @@ def add_spectrum(
     """The adjoint of `pack_spectrum`, added to the spectrum."""
     for runs, places in _tiles(bands, rows, spots):
         parts = (transposed([bands.part(at, n) * gains[n] for at in places]) for n in (0, 1))
-        for run, pack in zip(runs, map(Pack, *parts), strict=True):
-            _write(spectrum, *run, _read(spectrum, *run) + pack)
+        for (start, lanes), pack in zip(runs, map(Pack, *parts), strict=True):
+            _write(spectrum, start, lanes, _read(spectrum, start, lanes) + pack)
