@@ -3,6 +3,7 @@
 This file is that process's program. It imports nothing of fourf's, and so starts quickly.
 """
 
+import atexit
 import contextlib
 import functools
 import io
@@ -56,8 +57,7 @@ def apart(reader: Callable[[Path], Arrays], path: Path) -> Arrays | None:
         finally:
             if answer is None:
                 _process.cache_clear()
-                process.kill()
-                process.communicate()
+                _end(process)
     return answer
 
 
@@ -65,7 +65,14 @@ def apart(reader: Callable[[Path], Arrays], path: Path) -> Arrays | None:
 def _process(parent: int) -> Any:
     """It serves file after file, since it takes far longer to start than a frame does to read."""
     pipe, command = subprocess.PIPE, [sys.executable, "-P", __file__]
-    return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+    atexit.register(_end, process)
+    return process
+
+
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    with contextlib.suppress(BrokenPipeError), process:
+        process.kill()
 
 
 if __name__ == "__main__":
