@@ -18,7 +18,7 @@ from fourf.runs.files import write_atomically
 
 SEEDS = range(116, 121)
 HEADINGS = (
-    "run|seed|simulated, %|raw, %|calibrated, %|frames|masks, pixels|camera, pixels|"
+    "run|seed|simulated, %|raw, %|calibrated, %|frames|masks, pixels|camera, samples|"
     "costliest fault|named|CPU seconds"
 )
 
