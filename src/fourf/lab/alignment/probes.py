@@ -39,7 +39,7 @@ class Grain:
 
 
 COARSE, MEDIUM, FINE = Grain(1 / 16, 2), Grain(1 / 40, 3), Grain(1 / 100, 8)
-WIDE = Grain(1 / 40, 3, defocus=1 / 3)
+WIDE = replace(MEDIUM, defocus=1 / 3)
 """The first layer then gets light from the rim of a Fourier mask, where coma differs from tilt."""
 
 
@@ -136,12 +136,14 @@ class Probes:
 
         distance, mask = 0.0, None
         for stage in self.twin.network.stages:
-            if isinstance(stage, Layer) and distance > 0 and mask is not None:
+            if isinstance(stage, Layer):
+                if distance <= 0:
+                    break
+                if mask is None:
+                    return lens(stage, 1 / distance)
                 second = mask.focal_length * mask.magnification
                 spreading = lens(mask, -defocus * distance / second**2)
                 return spreading | lens(stage, 1 / (distance * (1 - defocus)))
-            if isinstance(stage, Layer):
-                return lens(stage, 1 / distance) if distance > 0 else {}
             distance += stage.length if isinstance(stage, FreeSpace) else 0
             if isinstance(stage, FourierPlane) and stage.name in self.twin.displays:
                 mask = stage if stage.settings.modulates != "amplitude" else mask

@@ -33,7 +33,7 @@ With less, a fit from afar runs along the valley into a false minimum.
 """
 GOOD_MISFIT = 0.03
 SETTLED = 0.1
-"""A fit ends with a step that gains less than this share of the caution."""
+"""A fit ends with a step that gains a smaller share of what is left than this times its caution."""
 
 
 @dataclass(frozen=True, eq=False)

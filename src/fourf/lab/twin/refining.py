@@ -30,7 +30,9 @@ def refine_twin(session: Session, aligned: Findings, train: Split) -> Fit:
     records += [probes.patch(grain, side, errors) for grain, side in TAKES]
     for caution in (CAUTION, LAST_CAUTION):
         unknowns = Unknowns(twin, errors)
-        fit = fit_errors(session, records, unknowns, aligned.orientation, 1, 50, caution)
+        fit = fit_errors(
+            session, records, unknowns, aligned.orientation, blur=1, iterations=50, caution=caution
+        )
         errors = fit.errors
     refuse_misfit(fit)
     return fit
