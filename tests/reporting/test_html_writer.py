@@ -3,6 +3,7 @@ import io
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from PIL import Image
 
 from fourf.exceptions import FourfError
@@ -62,10 +63,17 @@ def test_a_path_that_cannot_be_used_is_refused_at_once(tmp_path, path, message):
 
 
 def test_speckle_is_smaller_in_the_page_and_whole_in_its_file(tmp_path):
-    png = io.BytesIO()
-    Image.fromarray(np.random.default_rng(0).integers(0, 256, (500, 500, 3), "u1")).save(png, "PNG")
-    text = write(tmp_path / "page.html", chart("speckle", png.getvalue())).read_text()
+    figure, speckle = (
+        Figure((12, 12)),
+        np.random.default_rng(0).integers(0, 256, (600, 600, 3), "u1"),
+    )
+    figure.figimage(speckle)
+    text = write(tmp_path / "page.html", Chart.of(figure, "speckle", "", "", [], [])).read_text()
     embedded = base64.b64decode(text.split("data:image/jpeg;base64,")[1].split('"')[0])
-    assert len(embedded) < png.tell() / 2
-    assert Image.open(io.BytesIO(embedded)).size == (500, 500)
-    assert (tmp_path / "page-figures" / "speckle.png").read_bytes() == png.getvalue()
+    folder = tmp_path / "page-figures"
+    assert names(folder) == ["speckle.csv", "speckle.pdf", "speckle.png"]
+    assert len(embedded) < (folder / "speckle.png").stat().st_size / 2
+    assert Image.open(io.BytesIO(embedded)).size == (600, 600)
+    with Image.open(folder / "speckle.png") as saved:
+        assert np.array_equal(saved, speckle)
+        assert saved.info["dpi"] == pytest.approx((50, 50), abs=0.02)

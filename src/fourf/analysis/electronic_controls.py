@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from torch.optim.adam import adam
 
 from fourf.data import Dataset, Split
@@ -105,23 +104,26 @@ class _Controls:
         self.penalties = torch.tensor(PENALTIES).repeat_interleave(classes)[:, None]
 
     def scores_and_hidden(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """Return scores as [batch, models, classes], the perceptron's last, and its ReLUs."""
-        weights, biases = self.parameters[:2]
-        first = functional.linear(features, weights.to(features.dtype)) + biases
-        hidden = first[:, self.linear :].relu()
-        scores = [first[:, : self.linear], functional.linear(hidden, *self.parameters[2:])]
-        return torch.cat(scores, 1).unflatten(1, (len(PENALTIES) + 1, -1)), hidden
+        """Return scores as [models, classes, batch], the perceptron's last, and its ReLUs.
+
+        The batch comes last, since a softmax along a short last axis is several times as slow.
+        """
+        weights, biases, last_weights, last_biases = self.parameters
+        first = weights.to(features.dtype) @ features.T + biases[:, None]
+        hidden = first[self.linear :].relu()
+        scores = [first[: self.linear], torch.addmm(last_biases[:, None], last_weights, hidden)]
+        return torch.cat(scores).unflatten(0, (len(PENALTIES) + 1, -1)), hidden
 
     def gradients(self, features: Tensor, labels: Tensor) -> list[Tensor]:
         """Return the gradients of each model's mean cross-entropy plus penalty · |weights|² / 2."""
         scores, hidden = self.scores_and_hidden(features)
-        wanted = functional.one_hot(labels, scores.shape[2])[:, None]
-        errors = scores.softmax(2).sub_(wanted).div_(len(labels))
-        last = errors[:, -1]
-        first = torch.cat([errors[:, :-1].flatten(1), last @ self.parameters[2] * hidden.sign()], 1)
-        weights = (first.to(features.dtype).T @ features).float()
+        wanted = labels == torch.arange(scores.shape[1])[:, None]
+        errors = scores.softmax(1).sub_(wanted.float()).div_(len(labels))
+        last = errors[-1]
+        first = torch.cat([errors[:-1].flatten(0, 1), self.parameters[2].T @ last * hidden.sign()])
+        weights = (first.to(features.dtype) @ features).float()
         weights[: self.linear].addcmul_(self.penalties, self.parameters[0][: self.linear])
-        return [weights, first.sum(0), last.T @ hidden, last.sum(0)]
+        return [weights, first.sum(1), last @ hidden.T, last.sum(1)]
 
 
 def encoding(shown: InputSettings, dataset: Dataset) -> Callable[[Tensor], Tensor]:
@@ -176,5 +178,5 @@ def _train(models: _Controls, encode: Callable[[Tensor], Tensor], split: Split) 
 def _right(models: _Controls, encode: Callable[[Tensor], Tensor], split: Split) -> Tensor:
     """Return whether each control classifies each image rightly, as [images, controls]."""
     scores = (models.scores_and_hidden(features)[0] for features in encoded(encode, split))
-    predictions = torch.cat([each.argmax(2) for each in scores])
+    predictions = torch.cat([each.argmax(1).T for each in scores])
     return predictions == split.labels[:, None]

@@ -31,7 +31,7 @@ def main() -> None:
     """Run the command in `sys.argv`, and print a user's mistake as one line with no traceback."""
     if "TORCHELASTIC_RUN_ID" in os.environ and os.environ["RANK"] != "0":
         sys.stdout = Path(os.devnull).open("w")  # noqa: SIM115 (the first process speaks for all)
-    gc.set_threshold(10_000)  # by default, PyTorch's many objects are searched again and again
+    gc.set_threshold(50_000)  # by default, PyTorch's many objects are searched again and again
     atexit.register(gc.freeze)  # and several more times on the way out
     codecs.register_error("fourf", _spell_in_ascii)
     for stream in (sys.stdout, sys.stderr):

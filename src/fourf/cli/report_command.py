@@ -1,5 +1,6 @@
 """The `fourf report` command."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -43,10 +44,16 @@ def report(
 ) -> None:
     """Write one page of figures for one run or several."""
     arguments = function_arguments(locals())
-    from fourf.cli.progress_bars import counting
+    import loky
 
-    with counting("runs") as progress:
-        written = fourf.report(**arguments, progress=progress)
+    from fourf.reporting.figure_rendering import rendering_on
+
+    cores = 1 if os.environ.get("OMP_NUM_THREADS") == "1" else loky.cpu_count()
+    with rendering_on(spare_cores=cores - 1):  # they get ready while PyTorch is imported
+        from fourf.cli.progress_bars import counting
+
+        with counting("runs") as progress:
+            written = fourf.report(**arguments, progress=progress)
     print_result(written, as_json, _print_report)
 
 

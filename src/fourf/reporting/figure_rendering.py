@@ -16,9 +16,15 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+import loky
 import matplotlib
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL import Image
 
+LARGEST_PNG = 2**19
+"""A PNG of more bytes than this, such as one of speckle, goes into a page as a JPEG."""
 MOST_WORKERS = 4
 MOST_WAITING = 16
 """With more figures in the queue, the next is rendered at once, which bounds the memory."""
@@ -44,6 +50,7 @@ class _Job:
 class _Workers:
     """Processes, with a thread for each that hands it the next job, and the unfinished jobs."""
 
+    count: int
     processes: Any
     threads: ThreadPoolExecutor
     jobs: list[_Job] = field(default_factory=list)
@@ -74,15 +81,19 @@ _workers: ContextVar[_Workers | None] = ContextVar("workers", default=None)
 
 @contextlib.contextmanager
 def rendering_on(spare_cores: int) -> Iterator[None]:
-    """Let other processes render figures inside a ``with`` block, and end them with it."""
+    """Let other processes render figures inside a ``with`` block, and end them with it.
+
+    Inside another such block, that block's processes serve.
+    """
+    if _workers.get() is not None:
+        yield
+        return
     count, workers = min(spare_cores, MOST_WORKERS), None
     if count > 0 and not multiprocessing.parent_process():  # a pool's workers may not start any
-        import loky
-
         with contextlib.suppress(OSError, NotImplementedError):  # the system allows no more
             processes = loky.ProcessPoolExecutor(count, initializer=_prepare_worker)
             processes.submit(dict)  # this starts them
-            workers = _Workers(processes, ThreadPoolExecutor(count))
+            workers = _Workers(count, processes, ThreadPoolExecutor(count))
     token = _workers.set(workers)
     try:
         yield
@@ -91,6 +102,12 @@ def rendering_on(spare_cores: int) -> Iterator[None]:
         if workers is not None:
             workers.threads.shutdown(wait=False, cancel_futures=True)
             workers.processes.shutdown(kill_workers=True)
+
+
+def busy_cores() -> int:
+    """Return the number of processes that have figures to render at present."""
+    workers = _workers.get()
+    return min(workers.count, sum(not job.future.done() for job in workers.jobs)) if workers else 0
 
 
 def start_rendering(figure: Figure, dpi: int) -> Callable[[], Files]:
@@ -125,14 +142,20 @@ def _unpickled(pickled: bytes, style: dict[Any, Any], dpi: int) -> Files:
 
 
 def _rendered(figure: Figure, dpi: int) -> Files:
-    png, pdf = io.BytesIO(), io.BytesIO()
+    """Return a figure as "png" and "pdf", and also as "jpeg" if the PNG is too large for a page."""
+    files = {name: io.BytesIO() for name in ("png", "pdf")}
     figure.set_dpi(dpi)
-    if engine := figure.get_layout_engine():
-        engine.execute(figure)
-    # A figure with a layout engine is laid out again for each file, and saving a figure that has
-    # none gives it the style's.
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    picture.save(files["png"], "PNG", dpi=(dpi, dpi), compress_level=3)
+    if files["png"].tell() > LARGEST_PNG:
+        picture.save(files.setdefault("jpeg", io.BytesIO()), "JPEG", quality=80)
+    for image in (image for panel in figure.axes for image in panel.images):
+        image.set_interpolation("none")  # the PDF keeps the samples, and its viewer scales them
+    # A figure with a layout engine would be laid out again, and saving a figure that has none
+    # gives it the style's.
     with matplotlib.rc_context({"figure.constrained_layout.use": False}):
         figure.set_layout_engine(None)
-        figure.savefig(png, format="png", dpi=dpi, pil_kwargs={"compress_level": 3})
-        figure.savefig(pdf, format="pdf", dpi=dpi, metadata={"CreationDate": None})
-    return {"png": png.getvalue(), "pdf": pdf.getvalue()}
+        figure.savefig(files["pdf"], format="pdf", dpi=dpi, metadata={"CreationDate": None})
+    return {name: file.getvalue() for name, file in files.items()}

@@ -1,7 +1,5 @@
 """Writing a self-contained HTML page, and beside it a folder of its figures."""
 
-import base64
-import io
 import json
 import os
 import re
@@ -10,7 +8,6 @@ from importlib import metadata
 from pathlib import Path
 
 import jinja2
-from PIL import Image
 
 from fourf.exceptions import FourfError
 from fourf.reporting.page_elements import Chart, Section
@@ -20,8 +17,6 @@ SIGNATURE = b'<meta name="generator" content="fourf'
 CONTENTS = ".contents.json"
 """This file lists the figures that the last page wrote, which the next page may replace."""
 FORMAT = 1
-LARGEST_PNG = 2**19
-"""A PNG of more bytes than this, such as one of speckle, goes into the page as a JPEG."""
 
 
 def figure_folder(page: Path) -> Path:
@@ -108,15 +103,6 @@ def _earlier_files(folder: Path) -> set[str]:
         raise FourfError(f"{path} is damaged", f"move {folder} away") from None
 
 
-def _data_url(png: bytes) -> str:
-    """Encode a picture as a data URL, so that the page needs no other file."""
-    if len(png) <= LARGEST_PNG:
-        return f"data:image/png;base64,{base64.b64encode(png).decode()}"
-    jpeg = io.BytesIO()
-    Image.open(io.BytesIO(png)).convert("RGB").save(jpeg, "JPEG", quality=80)
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
-
-
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("fourf.reporting", "."),
@@ -125,6 +111,5 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["embedded"] = _data_url
     environment.filters["kind"] = lambda element: type(element).__name__
     return environment.get_template("page.html", globals={"stem": _stem})

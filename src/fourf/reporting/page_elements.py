@@ -1,5 +1,6 @@
 """The charts, tables, notes and sections of an HTML page. Their text is escaped when written."""
 
+import base64
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -23,13 +24,21 @@ class Chart:
     inches: float
     """The width of the figure."""
     pictures: Callable[[], dict[str, bytes]] = field(repr=False)
-    """Waits until the figure has been rendered, and gives its PNG and PDF files."""
+    """Waits until the figure has been rendered, and gives its PNG, its PDF and any JPEG."""
     table: bytes = field(repr=False)
 
     @functools.cached_property
     def files(self) -> dict[str, bytes]:
         """The contents of its PNG, PDF and CSV files, by suffix."""
-        return {**self.pictures(), "csv": self.table}
+        pictures = {suffix: file for suffix, file in self.pictures().items() if suffix != "jpeg"}
+        return {**pictures, "csv": self.table}
+
+    @property
+    def data_url(self) -> str:
+        """Its picture as a data URL, so that the page needs no other file."""
+        pictures = self.pictures()
+        kind = "jpeg" if "jpeg" in pictures else "png"
+        return f"data:image/{kind};base64,{base64.b64encode(pictures[kind]).decode()}"
 
     @classmethod
     def of(

@@ -1,8 +1,9 @@
 """Writing the HTML report of one trained run or several, with summaries and comparisons."""
 
+import contextlib
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -20,7 +21,7 @@ from fourf.exceptions import FourfError
 from fourf.kernels.compute_devices import DeviceName, compute_device
 from fourf.reporting import result_tables, twin_sections
 from fourf.reporting.channel_section import channel_section
-from fourf.reporting.figure_rendering import rendering_on
+from fourf.reporting.figure_rendering import busy_cores, rendering_on
 from fourf.reporting.html_writer import checked_page_path, figure_folder, write_page
 from fourf.reporting.page_elements import Note, PageElement, Section
 from fourf.reporting.plots.accuracy_and_efficiency import accuracy_chart
@@ -116,14 +117,15 @@ def _scored(
         sampling = prepare_to_score(network, run.design, dataset, run=own, **options)
         fields = common_fields(name, run, network, dataset, sampling)
         if dataset.targets == "classes":
-            key = dataset, control_input(run.design.input, dataset)
-            if key not in trained:
-                trained[key] = train_controls(run.design.input, dataset) if controls else []
-            alone = back_end_alone(run, network, dataset) if controls else []
             with keeping_matrices():
-                scored, elements = score_classifier(
-                    number, run, network, dataset, [*trained[key], *alone], fields
-                )
+                scored, elements = score_classifier(number, run, network, dataset, fields)
+            if controls:  # they come last, so that the figures are being rendered meanwhile
+                key = dataset, control_input(run.design.input, dataset)
+                if key not in trained:
+                    with _beside_rendering():
+                        trained[key] = train_controls(run.design.input, dataset)
+                alone = back_end_alone(run, network.to(device), dataset)
+                scored = scored.compared_with([*trained[key], *alone])
             by_data[_dataset_key(dataset)].append(scored)
             results.append(scored.result)
         elif run.task.targets == "matrix":
@@ -144,6 +146,17 @@ def _scored(
         *(_comparison(group, number) for number, group in enumerate(compared, 1)),
         *run_sections,
     ]
+
+
+@contextlib.contextmanager
+def _beside_rendering() -> Iterator[None]:
+    """Keep PyTorch off the cores that render figures, where its threads would be held up."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(max(threads - busy_cores(), 1))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _open_runs(runs: RunSource | Iterable[RunSource], data: DataSource | None) -> list[Run]:

@@ -1,7 +1,7 @@
 """Scoring a run on the test split for its report, with confidence intervals and controls."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,11 @@ class ScoredClassifier:
     classes: tuple[str, ...]
     figures: ByClass
 
+    def compared_with(self, controls: list[Control]) -> "ScoredClassifier":
+        """Return a copy whose result has the controls' accuracies, and its lead over each."""
+        compared = [ControlResult.of(control, self.right) for control in controls]
+        return replace(self, result=replace(self.result, controls=compared))
+
 
 def common_fields(
     name: str, run: Run, network: Network, dataset: Dataset, sampling: Sampling
@@ -78,12 +83,7 @@ def common_fields(
 
 
 def score_classifier(
-    number: int,
-    run: Run,
-    network: Network,
-    dataset: Dataset,
-    controls: list[Control],
-    fields: dict[str, Any],
+    number: int, run: Run, network: Network, dataset: Dataset, fields: dict[str, Any]
 ) -> tuple[ScoredClassifier, list[PageElement]]:
     """Score a classifier on the test split, and return a `ScoredClassifier` and a list.
 
@@ -97,7 +97,7 @@ def score_classifier(
         efficiency=mean(found.efficiencies),
         auc=figures.auc,
         commonest_class=float(figures.confusion.sum(1).max() / len(right)),
-        controls=[ControlResult.of(control, right) for control in controls],
+        controls=[],
     )
     elements = run_section.classifier_elements(number, run, network.cpu(), dataset, result, figures)
     return ScoredClassifier(number, result, right, dataset.classes, figures), elements

@@ -52,15 +52,15 @@ def csv_bytes(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     Text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
     buffer = io.StringIO()
-    csv.writer(buffer).writerows(map(_inert, row) for row in (header, *rows))
+    csv.writer(buffer).writerows(
+        [_inert(cell) if isinstance(cell, str) else cell for cell in row] for row in (header, *rows)
+    )
     text = buffer.getvalue()
     # Excel reads other scripts only behind a byte-order mark, which trips plainer readers.
     return text.encode("ascii" if text.isascii() else "utf-8-sig", "backslashreplace")
 
 
-def _inert(cell: object) -> object:
-    if not isinstance(cell, str):
-        return cell
+def _inert(cell: str) -> str:
     # Spreadsheets skip leading blanks, and some read the full-width marks as the plain ones.
     is_formula = unicodedata.normalize("NFKC", cell).lstrip().startswith(FORMULA_MARKS)
     return f"'{cell}" if is_formula else cell

@@ -41,7 +41,7 @@ class Heatmap:
     def of_light(cls, title: str, field: Field, image: int = 0) -> "Heatmap":
         """Make a heatmap of the intensity, in W/m², of one image in a field's batch."""
         block = math.ceil(max(field.grid.shape) / FINEST)
-        intensity = field.intensity[image, None].detach()
+        intensity = field.with_data(field.data[..., image, None, :, :]).intensity.detach()
         values = functional.avg_pool2d(intensity, block, ceil_mode=True)[0]
         return cls(title, INTENSITY, values.numpy(), field.grid)
 
@@ -70,7 +70,7 @@ def draw_heatmap(panel: Axes, picture: Heatmap) -> AxesImage:
     }[picture.quantity]
     panel.set(xticks=[], yticks=[])
     panel.spines[:].set_visible(True)
-    # Light is smoothed where it shrinks. A mask keeps its pixels, in a PDF at their own number.
+    # Light is smoothed where it shrinks. A mask keeps its pixels.
     interpolation = "antialiased" if picture.quantity == INTENSITY else "none"
     return panel.imshow(values, colours, norm, extent=extent, interpolation=interpolation)
 
