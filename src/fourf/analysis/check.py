@@ -129,10 +129,12 @@ def _refused(rule: str, refusal: FourfError) -> Check:
     return Check(False, [found])
 
 
-def refuse_errors(network: Network, design: Design, images: Tensor, force: bool = False) -> None:
+def refuse_errors(
+    network: Network, design: Design, images: Tensor, force: bool = False
+) -> list[Finding]:
     """Run the design check, and raise a `FailedCheckError` for the first error that it finds.
 
-    With `force`, each error gives a Python warning instead.
+    With `force`, each error gives a Python warning instead. It returns all the findings.
     """
     with scoring_mode(network, noise=False, oversample=1):  # as the check sees it
         findings = examine(network, design, images.to(network.device))[1]
@@ -140,6 +142,7 @@ def refuse_errors(network: Network, design: Design, images: Tensor, force: bool 
         if not force:
             raise FailedCheckError(fault)
         warnings.warn(f"the figures may be wrong, since the check fails: {fault}", stacklevel=3)
+    return findings
 
 
 def examine(network: Network, design: Design, images: Tensor) -> tuple[BenchTrace, list[Finding]]:

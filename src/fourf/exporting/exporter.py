@@ -1,7 +1,7 @@
 """Writing a run's files for the bench, reading them back and scoring them."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -39,7 +39,7 @@ from fourf.exporting.optional_libraries import extra
 from fourf.exporting.read_masks import read_export
 from fourf.exporting.simulate_whole_panels import network_showing
 from fourf.exporting.write_masks import MaskWriter
-from fourf.nn import Network
+from fourf.nn import BenchTrace, Finding, Network
 from fourf.runs import Run
 from fourf.runs.datasets_for_runs import own_data
 from fourf.tasks import task_for
@@ -138,33 +138,22 @@ def write_export(
     trained = source.network_on(design, lit) if overrides else source.network() if measured else own
     trained.aligned |= measured is not None
     writer = MaskWriter.of(design, trained, kind, choices, measured)
-    findings = []
-    for shown, alone, its_data in each_channel(writer.network, writer.design, dataset):
-        its_images = level_images(its_data)
-        refuse_errors(shown, alone, its_images, force)
-        findings += examine(shown, alone, its_images)[1]
+    findings = [
+        finding
+        for shown, alone, its_data in each_channel(writer.network, writer.design, dataset)
+        for finding in refuse_errors(shown, alone, level_images(its_data), force)
+    ]
     sampling = given_sampling(oversample, run if data is None and not twin else None)
     sampling = use_sampling(own, sampling or _needed(own, design, dataset), noise)
-    # A device that loses light dims a picture, and no more.
     if writer.design != run.design and not twin:
-        writer.network.oversample = sampling.oversample
-        with torch.no_grad():
-            for shown, alone, its_data in each_channel(writer.network, design, dataset):
-                task_for(alone.task).fit_output_scale(shown, *level_batch(its_data), expose=False)
-        writer.network.oversample = 1
+        _fit_output_scales(writer.network, design, dataset, sampling.oversample)
     with staged(folder, MANIFEST, may_repeat=True) as staging:
         manifest = writer.write_masks(staging, lit, dataset.classes)
         sets = zip(design.channel_names or ("",), dataset.each_channel(), strict=True)
         inputs = [writer.write_inputs(staging, getattr(e, split), e.classes, n) for n, e in sets]
         design, network, from_files = read_export(staging.folder, manifest)
-        for element in network.elements:  # the sheet tells of the files alone, so it has no numbers
-            element.label = element.name
         network.aligned = trained.aligned
-        bench, listed = examine(network, design, lit)
-        for other, alone, its_data in each_channel(network, design, dataset)[1:]:
-            listed += [
-                e for e in examine(other, alone, level_images(its_data))[1] if e not in listed
-            ]
+        bench, listed = _examine_files(network, design, dataset, lit)
         if twin is None:
             budget = budget_of(NetworkWithImages(design, network, lit, None, dataset), bench)
         else:
@@ -212,11 +201,7 @@ def write_export(
                     **{key: getattr(measured, key) for key in MEASURED_FIELDS if measured},
                 )
             )
-        result = results[0]
-        if names := design.channel_names:
-            totals = {"images": sum(e.images for e in results), "inputs": max(inputs)}
-            by_name, named = dict(zip(names, results, strict=True)), (e.data for e in results)
-            result = mean_result(by_name, data=", ".join(named), **totals)
+        result = _over_channels(results, design.channel_names)
         facts = {"findings": listed, "budget": budget, "classes": dataset.classes, "result": result}
         facts["channel_classes"] = [each.classes for each in dataset.each_channel()]
         sheet = build_sheet(writer, bench, manifest, measured=measured, **facts)
@@ -225,6 +210,39 @@ def write_export(
     for finding in (each for each in dict.fromkeys(findings) if each.severity == "warning"):
         warnings.warn(str(finding), stacklevel=3)
     return result
+
+
+@torch.no_grad()
+def _fit_output_scales(network: Network, design: Design, dataset: Dataset, oversample: int) -> None:
+    """Fit each channel's white again, since a device that loses light only dims a picture."""
+    network.oversample = oversample
+    for shown, alone, its_data in each_channel(network, design, dataset):
+        task_for(alone.task).fit_output_scale(shown, *level_batch(its_data), expose=False)
+    network.oversample = 1
+
+
+def _examine_files(
+    network: Network, design: Design, dataset: Dataset, images: torch.Tensor
+) -> tuple[BenchTrace, list[Finding]]:
+    """Check a network that was read from its files, and return its trace and all its findings."""
+    for element in network.elements:  # the sheet tells of the files alone, so it has no numbers
+        element.label = element.name
+    bench, findings = examine(network, design, images)
+    for other, alone, its_data in each_channel(network, design, dataset)[1:]:
+        findings += examine(other, alone, level_images(its_data))[1]
+    return bench, list(dict.fromkeys(findings))
+
+
+def _over_channels(results: list[Export], names: Sequence[str]) -> Export:
+    """Return the result of a bench's one task, or the mean of its named channels' results."""
+    if not names:
+        return results[0]
+    return mean_result(
+        dict(zip(names, results, strict=True)),
+        data=", ".join(each.data for each in results),
+        images=sum(each.images for each in results),
+        inputs=max(each.inputs for each in results),
+    )
 
 
 def _needed(network: Network, design: Design, dataset: Dataset) -> Sampling:
