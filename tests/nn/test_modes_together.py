@@ -59,7 +59,7 @@ def test_three_colours_that_are_the_same_light_give_the_scores_and_gradients_of_
     for changes in ({}, same):
         network = fourf.build("demo", keys | changes).double()
         network.stages[1].phase.data.copy_(phase)
-        network.set_levels(images)
+        network.set_levels(0.9 * images)  # or one sample would lie exactly where a camera clips
         (scores := network(images)).square().sum().backward()
         found.append((scores, network.stages[1].phase.grad))
     for one, three in zip(*found, strict=True):

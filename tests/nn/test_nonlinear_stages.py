@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate
 
+import fourf
 from fourf import Field, FourfError, nn, propagate
 from fourf.kernels import Transfer, apply_reference, apply_steps
 from fourf.kernels.cpu.chain_builder import build_chain
@@ -200,3 +201,26 @@ def test_an_empty_thick_cell_is_clear_for_any_light():
     speckle = Field(torch.randn(24, 24, dtype=torch.complex64), 30e-6, D1)
     out = nn.CaesiumCell(optical_depth=0.0, law="thick")(speckle)
     assert (out.data - speckle.data).norm() / speckle.data.norm() < 0.05
+
+
+def test_a_camera_curve_in_a_network_has_the_values_and_gradients_of_its_formula():
+    curve = {"kind": "camera-curve", "pitch": "8 um", "black": 0.1, "gamma": 0.7}
+    gap = {"kind": "free-space", "distance": "16 mm"}
+    stages = [gap, {"kind": "layer", "pixels": 32, "pitch": "8 um"}, gap, curve, gap]
+    network = fourf.build("demo", {"stages": stages, "training.learning_rates": {}}).double()
+    phase, camera = network.stages[1].phase, network.stages[3]
+    phase.data.uniform_(0, 6, generator=torch.Generator().manual_seed(0))
+    images = torch.rand(3, 8, 8, generator=torch.Generator().manual_seed(1)).double()
+
+    def by_formula(_, given, shown):
+        signal = (given[0].intensity / camera.full_scale - 0.1) / 0.9
+        assert signal.min() < 0 < 1 < signal.max()
+        amplitude = torch.where(signal > 1e-6, signal.abs().clamp(max=1) ** 0.35, 0)
+        return shown.with_data(amplitude * camera.full_scale.sqrt())
+
+    found = []
+    for _ in range(2):
+        scores = network(images)
+        found.append((scores, *torch.autograd.grad(scores.square().sum(), phase)))
+        camera.register_forward_hook(by_formula)
+    torch.testing.assert_close(*found, rtol=1e-6, atol=1e-6)

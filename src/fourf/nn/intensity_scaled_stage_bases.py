@@ -1,15 +1,16 @@
 """Base classes for stages whose full-scale intensity is set once from training images."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
 from fourf.exceptions import FourfError
-from fourf.nn.forward_context import ForwardContext
+from fourf.nn.forward_context import NO_CONTEXT, ForwardContext
 from fourf.nn.stage import Stage
-from fourf.optics import Field
+from fourf.optics import Field, Grid
 
 BRIGHTEST_SHARE = 0.01
 
@@ -49,9 +50,17 @@ class ElectronicStage(FullScaleStage):
 
     electronic: ClassVar[bool] = True
 
-    def _shown_again(self, amplitude: Tensor, detected: Field) -> Field:
-        """Return the light that the second modulator sends on, for amplitudes from 0 to 1."""
-        wavelength = detected.wavelengths[0]
-        if self.bench is not None and len(set(detected.wavelengths)) > 1:
+    def forward(self, field: Field, context: ForwardContext = NO_CONTEXT) -> Field:
+        return self.shown_again(field.intensity, field.grid, field.wavelengths)
+
+    def shown_again(self, intensity: Tensor, grid: Grid, wavelengths: Sequence[float]) -> Field:
+        """Return the light that the second modulator sends on, for a detected intensity."""
+        wavelength = wavelengths[0]
+        if self.bench is not None and len(set(wavelengths)) > 1:
             wavelength = self.bench.wavelength
-        return Field.on(amplitude * self.full_scale.sqrt(), detected.grid.filled(), wavelength)
+        amplitude = self._shown_amplitude(intensity, grid)
+        return Field.on(amplitude * self.full_scale.sqrt(), grid.filled(), wavelength)
+
+    def _shown_amplitude(self, intensity: Tensor, grid: Grid) -> Tensor:
+        """Return the amplitudes from 0 to 1 that are shown for an intensity, on the same grid."""
+        raise NotImplementedError

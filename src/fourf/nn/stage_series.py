@@ -18,6 +18,7 @@ from fourf.nn.bench_trace import StageTrace
 from fourf.nn.element import BenchConditions
 from fourf.nn.forward_context import NO_CONTEXT, ForwardContext
 from fourf.nn.fused_step_queue import StepQueue
+from fourf.nn.intensity_scaled_stage_bases import ElectronicStage
 from fourf.nn.stage import STAGES, Stage, StageSettings
 from fourf.nn.stage_list_in_designs import unrolled
 from fourf.optics import Field, Window
@@ -170,6 +171,10 @@ def _fuses(stage: nn.Module) -> bool:
 
 
 def _through(stage: Any, light: StepQueue, context: ForwardContext) -> StepQueue:
+    if type(stage).forward is ElectronicStage.forward and not light.axes and not is_hooked(stage):
+        with errors_located_at(stage):  # the kernels detect the light, so no field is made
+            shown = stage.shown_again(light.intensity(), light.plane.grid, [light.plane.wavelength])
+        return StepQueue.of(shown)
     if not _fuses(stage):
         return StepQueue.of(_call(stage, light.field(), context))
     try:  # a context manager would slow a small step

@@ -3,14 +3,13 @@
 from typing import Annotated, Any
 
 import pydantic
-import torch
 from torch import Tensor
+from torch.nn import functional
 
 from fourf.nn.bench_trace import StageTrace
-from fourf.nn.forward_context import NO_CONTEXT, ForwardContext
 from fourf.nn.intensity_scaled_stage_bases import ElectronicStage
 from fourf.nn.stage import StageSettings
-from fourf.optics import Field
+from fourf.optics import Grid
 from fourf.optics.area_resampling import resample
 from fourf.settings import Intensity, Length, Number, Positive
 
@@ -42,15 +41,16 @@ class CameraCurve(ElectronicStage):
     kind = "camera-curve"
     Settings = CameraCurveSettings
 
-    def forward(self, field: Field, context: ForwardContext = NO_CONTEXT) -> Field:
-        grid, pixels = field.grid, field.grid.window().sampled(self.settings.pitch)
-        shown = resample(self._amplitude(resample(field.intensity, grid, pixels)), pixels, grid)
-        return self._shown_again(shown, field)
+    def _shown_amplitude(self, intensity: Tensor, grid: Grid) -> Tensor:
+        pixels = grid.window().sampled(self.settings.pitch)
+        return resample(self._amplitude(resample(intensity, grid, pixels)), pixels, grid)
 
     def _amplitude(self, intensity: Tensor) -> Tensor:
         black, gamma = self.settings.black, self.settings.gamma
-        signal = ((intensity / self.full_scale - black) / (1 - black)).clamp(DARK, 1)
-        return torch.where(signal > DARK, signal ** (gamma / 2), 0)
+        signal = intensity * (1 / (self.full_scale * (1 - black)))
+        # Unlike `clamp` and `where`, these two need no Boolean mask for their gradients.
+        signal = functional.hardtanh(signal - black / (1 - black) if black else signal, DARK, 1)
+        return functional.threshold(signal ** (gamma / 2), 1.0001 * DARK ** (gamma / 2), 0)
 
     @property
     def response_scale(self) -> float:

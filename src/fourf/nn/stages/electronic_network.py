@@ -4,13 +4,12 @@ import math
 from typing import Annotated, Self
 
 import pydantic
-from torch import nn
+from torch import Tensor, nn
 
 from fourf.exceptions import FourfError
-from fourf.nn.forward_context import NO_CONTEXT, ForwardContext
 from fourf.nn.intensity_scaled_stage_bases import ElectronicStage
 from fourf.nn.stage import StageSettings
-from fourf.optics import Field, Grid, Window
+from fourf.optics import Grid, Window
 from fourf.optics.area_resampling import resample
 from fourf.settings import Count, Intensity, Length, Shape
 
@@ -80,11 +79,11 @@ class ElectronicNetwork(ElectronicStage):
         for inputs, outputs in settings.connections:
             self.layers.extend([nn.ReLU(), nn.Linear(inputs, outputs)])
 
-    def forward(self, field: Field, context: ForwardContext = NO_CONTEXT) -> Field:
-        signal = resample(field.intensity, field.grid, self.pixels) / self.full_scale
+    def _shown_amplitude(self, intensity: Tensor, grid: Grid) -> Tensor:
+        signal = resample(intensity, grid, self.pixels) / self.full_scale
         neurons = self.layers(signal.clamp(min=DARK).sqrt().reshape(-1, 1, *self.pixels.shape))
         amplitude = (nn.functional.logsigmoid(neurons) / 2).exp().view_as(signal)
-        return self._shown_again(resample(amplitude, self.pixels, field.grid), field)
+        return resample(amplitude, self.pixels, grid)
 
     def window(self, following: Window | None) -> Window:
         return self.pixels.window()
