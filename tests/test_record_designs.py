@@ -5,13 +5,12 @@ import pytest
 import fourf
 
 ROOT = Path(__file__).parents[1]
-DRAFTS = sorted((ROOT / "benchmarks/records").glob("*.toml"))
-TRAINED = ["best-mnist", "best-fashion-mnist"]
-DESIGNS = [*DRAFTS, *(ROOT / "models" / name / "design.toml" for name in TRAINED)]
+TRAINED = ["best-mnist", "best-fashion-mnist", "best-cifar-10", "best-ocnn"]
 
 
-@pytest.mark.parametrize("path", DESIGNS, ids=lambda path: str(path.relative_to(ROOT)))
-def test_a_design_for_a_record_can_be_built(path):
+@pytest.mark.parametrize("name", TRAINED)
+def test_a_design_for_a_record_can_be_built(name):
+    path = ROOT / "models" / name / "design.toml"
     design, network = fourf.read_design(path), fourf.build(path)
     assert fourf.check(path).findings == []
     (cell,) = (stage.settings for stage in network.all_stages if stage.response_scale)
@@ -22,9 +21,12 @@ def test_a_design_for_a_record_can_be_built(path):
     assert design.readout.noise
     assert design.readout.exposure <= 1e-3
     assert all(each.settings.device.part for each in (network.encoder, *network.masks))
-    if "best-ocnn" not in str(path):  # that one keeps its paper's DMDs and electronic layer
+    if name != "best-ocnn":  # that one keeps its paper's DMDs and electronic layer
         assert network.all_optical
         assert {mask.settings.modulates for mask in network.masks} == {"phase"}
+        fourier, *layers = network.masks
+        assert [mask.in_fourier_plane for mask in (fourier, *layers)] == [True] + 5 * [False]
+        assert all(max(layer.settings.pixels) <= 200 for layer in layers)
         assert design.task.efficiency_floor * design.input.device.reflectivity > 1e-4
 
 
