@@ -19,6 +19,7 @@ from fourf.exceptions import FourfError
 from fourf.kernels.arithmetics import EXACT
 from fourf.kernels.compute_devices import seeded
 from fourf.kernels.reference_steps import squared_modulus
+from fourf.lab.calibration import light_matching
 from fourf.lab.calibration.undo_errors_without_training import free_patterns
 from fourf.lab.frame_acquisition import BenchSession
 from fourf.lab.metering import Metering
@@ -61,6 +62,8 @@ def twin_steps(twin: BenchModel) -> int:
     For a picture or a matrix on a twin without maps, it is at most that of the original training.
     """
     design = twin.run.design
+    if light_matching.suits(twin):
+        return light_matching.STEPS
     if twin.maps and has_free_phases(twin):
         return MAPPED_IMAGES // min(MAPPED_BATCH, design.training.batch)
     steps = math.ceil(TWIN_IMAGES / design.training.batch)
@@ -90,6 +93,9 @@ def recipe(
                 "shift": f"{JITTER * mask.settings.pitch!r} m",
                 "phase_depth": FLICKER,
             }
+    if light_matching.suits(twin) and not in_the_loop:
+        batch = light_matching.BATCH
+        rates |= {mask.name: light_matching.PHASE_RATE for mask, _, _ in free_patterns(twin)}
     if floor > 0:
         figures = score(twin.network, task_for(design.task), dataset.train, 64, [optical(errors)])
         reached = min(floor, figures["efficiency"])
@@ -150,6 +156,8 @@ def retrain(
     ):
         if loop:
             trainer: Trainer = _InTheLoopTrainer(design, errors, *loop)
+        elif light_matching.suits(twin):
+            trainer = light_matching.LightMatchingTrainer(twin, design, ProcessGroup(used))
         else:
             trainer = Trainer(network, design, ProcessGroup(used))
         if training.arithmetic is None:
