@@ -19,11 +19,15 @@ def test_matching_restores_the_designed_scores_and_reads_no_label(diffractive, d
         with twin.perturbed(ERRORS), torch.no_grad():
             return (twin.network(images) - designed).norm()
 
-    before = distance()
+    def light():
+        return twin.network.illumination(images, errors=ERRORS).intensity.sum().item()
+
+    before, brightness = distance(), light()
     unlabelled = replace(digits, train=Split(digits.train.images, 0 * digits.train.labels))
     design = retraining.recipe(twin, ERRORS, unlabelled, steps=150)
     retraining.retrain(twin, ERRORS, design, unlabelled, fourf.Callback())
     assert distance() < 0.15 * before
+    assert light() > 0.9 * brightness
 
 
 def test_only_long_trained_phase_masks_are_matched(diffractive, convolutional, monkeypatch):

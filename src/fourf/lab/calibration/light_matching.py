@@ -18,6 +18,8 @@ from fourf.training.single_step import Trainer
 LONG_TRAINING = 750_000
 """A run that was shown more images than this would lose accuracy to a short training on labels."""
 STEPS, BATCH, PHASE_RATE = 600, 8, 0.15
+DIMNESS_COST = 0.005
+"""The loss for light that is e times too dim. Without it, masks would shed light to fit better."""
 FAINT = 1e-6
 """This share of the mean intensity is added before its root, whose slope is infinite at zero."""
 
@@ -51,7 +53,7 @@ class LightMatchingTrainer(Trainer):
 
 
 class _Mismatch(nn.Module):
-    """One minus the cosine between two networks' amplitudes on the readout, over the images."""
+    """One minus the cosine between two networks' amplitudes on the readout, plus their dimness."""
 
     def __init__(self, network: Network, designed: Network) -> None:
         super().__init__()
@@ -59,11 +61,14 @@ class _Mismatch(nn.Module):
 
     def forward(self, images: Tensor, labels: Tensor) -> Tensor:
         with torch.no_grad():
-            wanted = _amplitudes(self.designed, images)
-        return 1 - functional.cosine_similarity(_amplitudes(self.network, images), wanted).mean()
+            wanted, designed_level = _amplitudes_and_level(self.designed, images)
+        found, level = _amplitudes_and_level(self.network, images)
+        mismatch = 1 - functional.cosine_similarity(found, wanted).mean()
+        return mismatch + DIMNESS_COST * (designed_level / level).log().relu()
 
 
-def _amplitudes(network: Network, images: Tensor) -> Tensor:
+def _amplitudes_and_level(network: Network, images: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the amplitudes on the readout as [images, samples], and their mean intensity."""
     intensity = network.illumination(images).intensity.flatten(1)
-    level = intensity.detach().mean().clamp(min=torch.finfo(intensity.dtype).tiny)
-    return (intensity / level + FAINT).sqrt()
+    level = intensity.mean().clamp(min=torch.finfo(intensity.dtype).tiny)
+    return (intensity / level.detach() + FAINT).sqrt(), level
