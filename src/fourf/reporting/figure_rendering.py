@@ -5,6 +5,7 @@ Matplotlib holds the GIL, so those cores need processes. They import no PyTorch,
 
 import contextlib
 import functools
+import gc
 import io
 import multiprocessing
 import pickle
@@ -104,10 +105,9 @@ def rendering_on(spare_cores: int) -> Iterator[None]:
             workers.processes.shutdown(kill_workers=True)
 
 
-def busy_cores() -> int:
-    """Return the number of processes that have figures to render at present."""
-    workers = _workers.get()
-    return min(workers.count, sum(not job.future.done() for job in workers.jobs)) if workers else 0
+def rendering_cores() -> int:
+    """Return the number of other processes that render figures at present."""
+    return workers.count if (workers := _workers.get()) else 0
 
 
 def start_rendering(figure: Figure, dpi: int) -> Callable[[], Files]:
@@ -134,6 +134,8 @@ def _prepare_worker() -> None:
     first.text(0, 0, "a")
     with matplotlib.rc_context({"pdf.fonttype": 42}):
         _rendered(first, 10)
+    gc.freeze()  # a figure is many small objects, which set off the garbage collector too often
+    gc.set_threshold(100_000)
 
 
 def _unpickled(pickled: bytes, style: dict[Any, Any], dpi: int) -> Files:

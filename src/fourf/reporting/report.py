@@ -1,9 +1,8 @@
 """Writing the HTML report of one trained run or several, with summaries and comparisons."""
 
-import contextlib
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -21,7 +20,7 @@ from fourf.exceptions import FourfError
 from fourf.kernels.compute_devices import DeviceName, compute_device
 from fourf.reporting import result_tables, twin_sections
 from fourf.reporting.channel_section import channel_section
-from fourf.reporting.figure_rendering import busy_cores, rendering_on
+from fourf.reporting.figure_rendering import rendering_on
 from fourf.reporting.html_writer import checked_page_path, figure_folder, write_page
 from fourf.reporting.page_elements import Note, PageElement, Section
 from fourf.reporting.plots.accuracy_and_efficiency import accuracy_chart
@@ -36,6 +35,7 @@ from fourf.reporting.run_scoring import (
     score_matrix,
     score_regression,
 )
+from fourf.reporting.sharing_cores import beside_rendering
 from fourf.runs import Run, RunSource, open_run
 from fourf.training.back_end_alone import back_end_alone
 from fourf.twins import TwinChoice, on_twin
@@ -122,7 +122,7 @@ def _scored(
             if controls:  # they come last, so that the figures are being rendered meanwhile
                 key = dataset, control_input(run.design.input, dataset)
                 if key not in trained:
-                    with _beside_rendering():
+                    with beside_rendering():
                         trained[key] = train_controls(run.design.input, dataset)
                 alone = back_end_alone(run, network.to(device), dataset)
                 scored = scored.compared_with([*trained[key], *alone])
@@ -146,17 +146,6 @@ def _scored(
         *(_comparison(group, number) for number, group in enumerate(compared, 1)),
         *run_sections,
     ]
-
-
-@contextlib.contextmanager
-def _beside_rendering() -> Iterator[None]:
-    """Keep PyTorch off the cores that render figures, where its threads would be held up."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(max(threads - busy_cores(), 1))
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
 
 
 def _open_runs(runs: RunSource | Iterable[RunSource], data: DataSource | None) -> list[Run]:

@@ -40,6 +40,7 @@ from fourf.reporting.plots.regression_scatter import scatter_chart
 from fourf.reporting.plots.ridge_regularisation import ridge_chart
 from fourf.reporting.plots.roc_curves import roc_chart
 from fourf.reporting.result_types import ClassifierResult
+from fourf.reporting.sharing_cores import beside_rendering
 from fourf.runs import Run
 
 EXAMPLES = 4
@@ -155,20 +156,21 @@ def _optics_elements(run: Run, network: Network, dataset: Dataset) -> list[PageE
     names = dataset.classes if dataset.targets == "classes" else [f"image {n + 1}" for n in labels]
     planes = light_at_planes(network, images)
     convolutions = [each for each in traced.masks if each.stage.kernel_tiles() is not None]
-    return [
-        *(Note(f"{finding.severity.capitalize()}: {finding}.") for finding in findings),
-        bench_chart(layout(traced)),
-        fold_chart(fold_layouts(traced)),
-        mask_chart(network),
-        *pillar_charts(network),
-        point_spread_chart(network),
-        *map(kernel_chart, [] if network.incoherent else convolutions[:MOST_CONVOLUTIONS]),
-        feature_chart(network, planes, labels, names),
-        light_chart(network, planes, labels, names),
-        polarisation_chart(planes),
-        *medium_charts(traced),
-        ridge_chart(run),
-        response_chart(response_curves(traced)),
-        power_chart(budget),
-        result_tables.budget_table(budget),
-    ]
+    with beside_rendering():
+        return [
+            *(Note(f"{finding.severity.capitalize()}: {finding}.") for finding in findings),
+            bench_chart(layout(traced)),
+            fold_chart(fold_layouts(traced)),
+            mask_chart(network),
+            *pillar_charts(network),
+            point_spread_chart(network),
+            *map(kernel_chart, [] if network.incoherent else convolutions[:MOST_CONVOLUTIONS]),
+            feature_chart(network, planes, labels, names),
+            light_chart(network, planes, labels, names),
+            polarisation_chart(planes),
+            *medium_charts(traced),
+            ridge_chart(run),
+            response_chart(response_curves(traced)),
+            power_chart(budget),
+            result_tables.budget_table(budget),
+        ]
