@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import fourf
-from fourf.analysis import sampling_convergence
+from fourf.analysis import sampling_convergence, sampling_probe
 from fourf.analysis.sampling_convergence import Sampling
 from fourf.data import Split
 from fourf.tasks import task_for
@@ -127,6 +127,31 @@ def test_the_choice_reads_no_test_image(trained, digits):
         for data in (digits, replace(digits, test=poisoned))
     ]
     assert found[0] == found[1] == Sampling(trained.progress.oversample, True)
+
+
+@pytest.mark.parametrize(("bias", "passes"), [(0, True), (0.04, False)])
+def test_more_images_tell_a_scatter_of_margins_from_a_bias(
+    trained, digits, monkeypatch, bias, passes
+):
+    """Margins are even over ±1, so a shift of 0.01 in all of them is worth half a point."""
+
+    def outputs(network, images, oversample):
+        margin, scatter = images.flatten(1).T
+        moved = margin + (0.04 * scatter + bias) / oversample
+        return torch.stack([moved, 0 * moved, 0 * moved - 5], 1)
+
+    draws = torch.rand(20_000, 1, 1, 2, generator=torch.Generator().manual_seed(0)) * 2 - 1
+    data = replace(digits, validation=Split(draws, torch.zeros(len(draws), dtype=torch.long)))
+    monkeypatch.setattr(sampling_probe, "noiseless_outputs", outputs)
+    monkeypatch.setattr(sampling_probe, "FIGURE_TOLERANCE", 0.1)
+
+    def found():
+        network, task = trained.network(), task_for(trained.design.task)
+        return sampling_convergence.sampling_for_figures(network, task, data, whole_split=False)
+
+    assert (found() == Sampling(1, converged=True)) == passes
+    monkeypatch.setattr(sampling_convergence, "LARGEST_PROBE_SHARE", 0)
+    assert found().oversample > 1
 
 
 def test_a_figure_that_cannot_converge_within_the_limits_says_so(leaning, monkeypatch):

@@ -20,11 +20,11 @@ from fourf.analysis.check import refuse_errors
 from fourf.analysis.evaluation import use_sampling
 from fourf.analysis.mean_metrics_over_split import batch_size, scoring_mode
 from fourf.analysis.sampling_convergence import (
-    FEWEST_PROBE_IMAGES,
     checked_oversample,
     given_sampling,
     sampling_for_images,
 )
+from fourf.analysis.sampling_probe import FEWEST_PROBE_IMAGES
 from fourf.data.image_files import WHITE
 from fourf.data.single_images import AnyImage, as_input, named_images
 from fourf.exceptions import FourfError

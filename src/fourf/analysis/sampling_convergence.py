@@ -9,16 +9,23 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from fourf.analysis.mean_metrics_over_split import batch_size, scoring_mode
-from fourf.analysis.transmission_matrix import fastest_measure
+from fourf.analysis.sampling_probe import (
+    FEWEST_PROBE_IMAGES,
+    FIGURE_TOLERANCE,
+    OUTPUT_TOLERANCE,
+    PROBE_IMAGES,
+    Change,
+    Probe,
+    noiseless_outputs,
+    relative_change,
+)
 from fourf.data import Dataset, Split
 from fourf.design.build_network import placeholder_images
 from fourf.design.memory_estimate import TooLargeError, refuse_if_too_large
 from fourf.exceptions import FourfError
-from fourf.nn import Measurement, Network
+from fourf.nn import Network
 from fourf.runs import Run
 from fourf.tasks import Task, task_for
 from fourf.tasks.primary_metric import ACCURACY
@@ -28,20 +35,17 @@ MOST_OVERSAMPLING = LADDER[-1]
 MOST_SAMPLES = 2**23
 """The most samples in a plane that the search may use, beyond four samples along a pixel."""
 
-FIGURE_TOLERANCE = 0.25
-"""The most that doubling the sampling may move a reported metric, in points or dB."""
 TRAINING_TOLERANCE = 0.5
 """Training samples more finely once doubling surely moves its metric by this, in points or dB."""
 CLASSIFIER_TRAINING_TOLERANCE = 1.0
 """The training tolerance for accuracy, whose change is harder to estimate from a few images."""
-OUTPUT_TOLERANCE = 0.15
-"""The relative change in the outputs beyond which an unchanged metric is taken for chance."""
 SETTLED_OUTPUTS = 0.01
 """The relative change in the outputs below which the light itself counts as converged."""
 
-PROBE_IMAGES, FEWEST_PROBE_IMAGES = 64, 16
 SORTED_IMAGES = 512
 """The number of images from which a classifier's probe picks those nearest to changing class."""
+LARGEST_PROBE_SHARE = 1 / 16
+"""The share of a split that a probe may grow to. It then costs a third of scoring the split."""
 AFFORDABLE_SAMPLES = 2**26
 """The most samples, over a whole split, that are spent to keep single images from flipping."""
 
@@ -71,19 +75,6 @@ class Sampling:
             "sampling that could be tried within the limits of size and memory; lengthen the "
             "shortest gap, or use fewer pixels"
         )
-
-
-@dataclass(frozen=True)
-class _Change:
-    """How much the outputs and the primary metric change when the sampling is doubled."""
-
-    outputs: float
-    """The root mean square change of the outputs, over their spread."""
-    figure: float = 0.0
-    """The size of the expected change in the task's primary metric, in points or dB."""
-    standard_error: float = 0.0
-    flips: float = 0.0
-    """The share of a classifier's images that turn from right to wrong, or back."""
 
 
 def sampling_text(result: Mapping[str, Any]) -> str:
@@ -138,12 +129,15 @@ def sampling_for_figures(
     split = dataset.validation if len(dataset.validation) else dataset.train
     if not len(split):
         return sampling_for_images(network, placeholder_images(), start)
-    probe, changes = _Probe(network, task, split, PROBE_IMAGES, SORTED_IMAGES), {}
+    probe, changes = Probe(network, task, split, PROBE_IMAGES, SORTED_IMAGES), {}
 
     def excess(oversample: int) -> float:
-        change = changes[oversample] = probe.change(oversample)
-        most = change.figure + 2 * change.standard_error
-        return max(most / FIGURE_TOLERANCE, change.outputs / OUTPUT_TOLERANCE)
+        change = probe.change(oversample)
+        count = change.images_to_decide
+        if count and count <= LARGEST_PROBE_SHARE * len(split):  # cheaper than finer planes
+            change = probe.change_on_more_images(oversample, count)
+        changes[oversample] = change
+        return change.excess
 
     found = _search(network, start, excess)
     if not whole_split or not found.converged or found.oversample not in changes:
@@ -152,7 +146,7 @@ def sampling_for_figures(
     return Sampling(_steadier(network, found.oversample, changes[found.oversample], images), True)
 
 
-def _steadier(network: Network, converged: int, change: _Change, images: int) -> int:
+def _steadier(network: Network, converged: int, change: Change, images: int) -> int:
     """Return an oversampling at which images that change class by chance barely move accuracy."""
     if converged == 1 and change.outputs <= SETTLED_OUTPUTS:
         return 1
@@ -178,7 +172,7 @@ def sampling_for_training(network: Network, task: Task, split: Split, start: int
     is_classifier = task.primary_metric == ACCURACY
     images = FEWEST_PROBE_IMAGES if is_classifier else 2 * FEWEST_PROBE_IMAGES
     allowed = CLASSIFIER_TRAINING_TOLERANCE if is_classifier else TRAINING_TOLERANCE
-    probe = _Probe(network, task, split, images, PROBE_IMAGES)
+    probe = Probe(network, task, split, images, PROBE_IMAGES)
 
     def excess(oversample: int) -> float:
         change = probe.change(oversample)
@@ -199,8 +193,8 @@ def sampling_for_images(network: Network, images: Tensor, start: int = 1) -> Sam
 
     def excess(oversample: int) -> float:
         for each in {oversample, 2 * oversample} - outputs.keys():
-            outputs[each] = _outputs(network, images[:FEWEST_PROBE_IMAGES], each)
-        return _relative_change(outputs[oversample], outputs[2 * oversample]) / SETTLED_OUTPUTS
+            outputs[each] = noiseless_outputs(network, images[:FEWEST_PROBE_IMAGES], each)
+        return relative_change(outputs[oversample], outputs[2 * oversample]) / SETTLED_OUTPUTS
 
     return _search(network, start, excess)
 
@@ -215,7 +209,7 @@ def _search(
             found = excess(oversample)
         except FourfError:
             if oversample == start:  # a fault that is not of the finer planes' size shows here
-                _outputs(network, placeholder_images(1), start)
+                noiseless_outputs(network, placeholder_images(1), start)
             break
         if found <= 1:
             return Sampling(oversample, converged=True)
@@ -241,92 +235,3 @@ def _samples(network: Network, oversample: int) -> int:
     """Estimate the samples in the largest plane, without building the finer plane's kernels."""
     largest = max(math.prod(plane.grid.shape) for plane in network.planes())
     return largest * oversample**2 // network.oversample**2
-
-
-class _Probe:
-    """A few images of a split, with the network's outputs for them at each sampling."""
-
-    def __init__(
-        self, network: Network, task: Task, split: Split, images: int, sorted_images: int
-    ) -> None:
-        self.network, self.task, self.split, self.count = network, task, split, images
-        self.sorted_images = sorted_images if task.primary_metric == ACCURACY else 0
-        self.images, self.targets = split.batch(slice(images))
-        self.outputs: dict[int, Tensor] = {}
-        self.density: float | None = None
-        """The share of a classifier's images for each unit of margin, near a margin of zero."""
-
-    def change(self, oversample: int) -> _Change:
-        """Return the `_Change` from this sampling to twice as much. Finer ones use fewer images."""
-        if self.sorted_images and self.density is None:
-            self._take_the_nearest_to_flipping(oversample)
-        count = max(self.count // oversample, FEWEST_PROBE_IMAGES)
-        for each in {oversample, 2 * oversample} - self.outputs.keys():
-            self.outputs[each] = _outputs(self.network, self.images[:count], each)
-        coarse, fine = (self.outputs[each][:count] for each in (oversample, 2 * oversample))
-        targets = self.targets[:count]
-        moved = _relative_change(*(self.task.compared(each, targets)[0] for each in (coarse, fine)))
-        if self.density is None:
-            return _Change(moved, *self._figure_change(coarse, fine, targets))
-        # Too few images flip for a count to be of use. The shifts of their margins say more.
-        shifts = self.density * (_margins(fine, targets) - _margins(coarse, targets)).nan_to_num()
-        if moved > OUTPUT_TOLERANCE:  # at the next sampling, other images will be the nearest
-            self.density = None
-        error = shifts.std(correction=0).item() / math.sqrt(len(shifts))
-        return _Change(
-            moved, 100 * abs(shifts.mean().item()), 100 * error, shifts.abs().mean().item()
-        )
-
-    def _take_the_nearest_to_flipping(self, oversample: int) -> None:
-        count = max(self.sorted_images // oversample, PROBE_IMAGES)
-        images, targets = self.split.batch(slice(count))
-        scores = _outputs(self.network, images, oversample)
-        margins = _margins(scores, targets).abs()
-        margins, order = margins.masked_fill(margins == 0, math.inf).sort()  # dark images tie
-        nearest, few = order[: self.count], min(len(images) // 32 + 4, len(images))
-        self.images, self.targets = images[nearest], targets[nearest]
-        self.outputs = {oversample: scores[nearest]}
-        self.density = few / len(images) / (2 * margins[few - 1].item())
-
-    def _figure_change(self, coarse: Tensor, fine: Tensor, targets: Tensor) -> tuple[float, float]:
-        """Return the size of the metric's change, and its standard error by the jackknife."""
-        task, count = self.task, len(targets)
-
-        def figures(outputs: Tensor) -> Tensor:
-            rows = task.metrics(Measurement(outputs, torch.zeros_like(outputs).flatten(1)), targets)
-            rows = {name: each.double() for name, each in rows.items()}
-            sums = {name: each.sum(0) for name, each in rows.items()}
-            means = [{name: each / count for name, each in sums.items()}]
-            for left_out in range(count if count > 1 else 0):
-                means.append({k: (sums[k] - rows[k][left_out]) / (count - 1) for k in rows})
-            return torch.tensor([task.summarise(each)[task.primary_metric.name] for each in means])
-
-        metric = task.primary_metric  # a point of a user's metric counts as 0.5 to 1
-        scale = min(max(metric.scale, 0.5 / metric.point), 1 / metric.point)
-        changes = scale * (figures(fine) - figures(coarse))
-        error = changes[1:].std(correction=0).item() * math.sqrt(count - 1) if count > 1 else 0.0
-        return abs(changes[0].item()), error
-
-
-def _margins(scores: Tensor, labels: Tensor) -> Tensor:
-    """Return how far the score of each image's class lies above the best of the others."""
-    others = scores.scatter(1, labels[:, None], -math.inf).amax(1)
-    return scores.gather(1, labels[:, None])[:, 0] - others
-
-
-def _relative_change(coarse: Tensor, fine: Tensor) -> float:
-    spread = (fine - fine.mean()).norm().item() or fine.norm().item()
-    return (coarse - fine).norm().item() / spread if spread else 0.0
-
-
-def _outputs(network: Network, images: Tensor, oversample: int) -> Tensor:
-    """Return the network's outputs at this sampling and with no noise, on the CPU."""
-    with scoring_mode(network, noise=False, oversample=oversample):
-        size = batch_size(network)
-        measure = fastest_measure(network, images[:1], len(images), size)
-        outputs = torch.cat(
-            [measure(part.to(network.device)).scores for part in images.split(size)]
-        )
-    if not outputs.isfinite().all():
-        raise FourfError("the light is not finite", "check the laser's power")
-    return outputs.cpu()

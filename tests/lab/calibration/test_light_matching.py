@@ -36,3 +36,9 @@ def test_only_long_trained_phase_masks_are_matched(diffractive, convolutional, m
     monkeypatch.setattr(light_matching, "LONG_TRAINING", 0)
     assert retraining.twin_steps(phases) == light_matching.STEPS
     assert not light_matching.suits(mirrors)
+
+
+def test_a_short_second_round_is_matched_since_its_first_may_have_been_long(diffractive):
+    second = replace(diffractive, record=diffractive.record.model_copy(update={"init": "first"}))
+    assert light_matching.suits(BenchModel(second))
+    assert not light_matching.suits(BenchModel(diffractive))

@@ -28,12 +28,13 @@ def suits(twin: BenchModel) -> bool:
     """Return whether a twin's masks should be matched to the design's light, and not to labels.
 
     That is for an all-optical classifier of phase masks that has trained for long, on a twin of
-    named errors. A twin with maps is too far from its design to give the same light.
+    named errors. A run that began from another counts as long, since the length of the earlier
+    training is not known. A twin with maps is too far from its design to give the same light.
     """
     training, network = twin.run.design.training, twin.network
     patterns = [pattern for _, _, pattern in free_patterns(twin)]
     return (
-        training.steps * training.batch > LONG_TRAINING
+        (training.steps * training.batch > LONG_TRAINING or twin.run.record.init is not None)
         and not (twin.maps or network.redrawn)
         and network.all_optical
         and network.readout.gives == "classes"
