@@ -157,6 +157,15 @@ def test_white_is_set_anew_on_another_bench_and_kept_through_the_budget(hologram
     assert points[-1].psnr < nominal - 10
 
 
+def test_a_prediction_on_another_bench_is_the_picture_that_is_scored_there(hologram):
+    changed = {"free-space.distance": "37 mm", "laser.power": "9 mW"}
+    target = data_for(hologram).test.labels.numpy().reshape(64, 2, 64, 2).mean((1, 3))
+    (own,), (moved,) = fourf.predict(hologram), fourf.predict(hologram, overrides=changed)
+    psnrs = [-10 * np.log10(np.mean((each.picture - target) ** 2)) for each in (own, moved)]
+    assert psnrs[1] == pytest.approx(fourf.evaluate(hologram, overrides=changed).psnr, abs=0.05)
+    assert psnrs[1] < psnrs[0] - 3
+
+
 def test_targets_move_with_their_images_whatever_their_size():
     image = torch.zeros(1, 1, 16, 16)
     image[..., 5:8, 3:7] = 1

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
+
 from fourf.analysis.channel_figures import OF_EACH_CHANNEL, chosen_channel, mean_result
 from fourf.analysis.check import refuse_errors
 from fourf.analysis.data_and_design_of_run import (
@@ -129,6 +131,23 @@ def prepare_to_score(
     return use_sampling(network, sampling, noise)
 
 
+def on_changed_bench(
+    run: Run, design: Design, dataset: Dataset, device: torch.device, **scoring: Any
+) -> tuple[Network, Sampling]:
+    """Return a run's masks on another design, ready to be scored, and the sampling that it uses.
+
+    Exposures and a picture's white are set again from the data. `scoring` has the options of
+    `prepare_to_score`.
+    """
+    network = run.network_on(design, level_images(dataset)).to(device)
+    task = task_for(design.task)
+    task.fit_output_scale(network, *level_batch(dataset), expose=False)
+    sampling = prepare_to_score(network, design, dataset, **scoring)
+    if sampling.oversample > 1:  # a picture's white, now from the converged light
+        task.fit_output_scale(network, *level_batch(dataset), expose=False)
+    return network, sampling
+
+
 def use_sampling(network: Network, sampling: Sampling, noise: bool) -> Sampling:
     """Set a network's oversampling and noise in place, and return the same `Sampling`.
 
@@ -200,16 +219,13 @@ def evaluate(
         raise FourfError(
             f"{dataset.name} has no {split} image for {run.folder}", f"use --split {others}"
         )
-    network = run.network_on(design, level_images(dataset)) if overrides else run.network()
-    task, own = task_for(design.task), run if data is None and not overrides else None
-    network.to(device)
+    scoring: dict[str, Any] = {"oversample": oversample, "noise": noise, "force": force}
     if overrides:
-        task.fit_output_scale(network, *level_batch(dataset), expose=False)
-    sampling = prepare_to_score(
-        network, design, dataset, oversample=oversample, noise=noise, force=force, run=own
-    )
-    if overrides and sampling.oversample > 1:  # a picture's white, now from the converged light
-        task.fit_output_scale(network, *level_batch(dataset), expose=False)
+        network, sampling = on_changed_bench(run, design, dataset, device, **scoring)
+    else:
+        network, own = run.network().to(device), run if data is None else None
+        sampling = prepare_to_score(network, design, dataset, run=own, **scoring)
+    task = task_for(design.task)
     images, drawn = getattr(dataset, split), {}
     for key, size in (errors or {}).items():
         if "." not in key:

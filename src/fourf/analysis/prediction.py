@@ -5,7 +5,7 @@ import os
 import warnings
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,8 @@ from torch import Tensor
 
 from fourf.analysis.channel_figures import OF_EACH_CHANNEL, chosen_channel
 from fourf.analysis.check import refuse_errors
-from fourf.analysis.evaluation import use_sampling
+from fourf.analysis.data_and_design_of_run import data_for, design_with_overrides
+from fourf.analysis.evaluation import on_changed_bench, use_sampling
 from fourf.analysis.mean_metrics_over_split import batch_size, scoring_mode
 from fourf.analysis.sampling_convergence import (
     checked_oversample,
@@ -111,6 +112,7 @@ def predict(
     out: str | os.PathLike[str] | None = None,
     oversample: int | None = None,
     noise: bool = True,
+    overrides: Mapping[str, Any] | None = None,
     twin: TwinChoice = None,
     force: bool = False,
     device: DeviceName = None,
@@ -128,6 +130,8 @@ def predict(
             channels has a folder in it.
         oversample: Samples of the light along each pixel. By default, as many as it needs.
         noise: Whether to draw shot and read noise. It is seeded by each image's own pixels.
+        overrides: Keys of the design to change, which puts the same masks on another bench. The
+            run's data are then read, to set exposures and a picture's white as `evaluate` does.
         twin: A `Twin`, its file or a calibrated run, on whose bench to simulate. By default it is
             the one that the run holds, if any. With False the bench is flawless.
         force: Whether to simulate a bench in which the check finds an error.
@@ -140,18 +144,12 @@ def predict(
     run, device = chosen_channel(open_run(run), channel), compute_device(device)
     if run.design.channels:
         options: dict[str, Any] = {"oversample": oversample, "noise": noise, "twin": twin}
+        options |= {"overrides": overrides, "force": force, "device": device}
         options |= {"images": list(images) if isinstance(images, Iterator) else images}
         return [
             prediction
             for name in run.design.channel_names
-            for prediction in predict(
-                run,
-                channel=name,
-                out=out and Path(out, name),
-                force=force,
-                device=device,
-                **options,
-            )
+            for prediction in predict(run, channel=name, out=out and Path(out, name), **options)
         ]
     simulated: dict[str, Any] = {"noise": noise, "channel": run.channel_name}
     run = on_twin(run, twin)
@@ -161,8 +159,7 @@ def predict(
     given = named_images(images, shape) or [(BEAM, torch.ones(shape))] * forms_pictures
     names = [name for name, _ in given]
     files = _free_files(names, Path(out)) if forms_pictures and out is not None else []
-    network, read = run.network().to(device), _READERS[run.design.task.targets]
-    white = white_level(run)
+    read, white = _READERS[run.design.task.targets], white_level(run)
 
     def loaded(part: slice) -> Tensor:
         return torch.stack([as_input(name, image, shape, white) for name, image in given[part]])
@@ -170,10 +167,17 @@ def predict(
     if not names:
         return []
     first = loaded(slice(FEWEST_PROBE_IMAGES))
-    # White is shown too, so that a dark image is not taken for a dark bench.
-    refuse_errors(network, run.design, torch.cat([torch.ones(1, *shape), first]), force)
-    sampling = given_sampling(oversample, run) or sampling_for_images(network, first)
-    use_sampling(network, sampling, noise)
+    if overrides:
+        design = design_with_overrides(run, overrides)
+        network, sampling = on_changed_bench(
+            run, design, data_for(run), device, oversample=oversample, noise=noise, force=force
+        )
+    else:
+        network = run.network().to(device)
+        # White is shown too, so that a dark image is not taken for a dark bench.
+        refuse_errors(network, run.design, torch.cat([torch.ones(1, *shape), first]), force)
+        sampling = given_sampling(oversample, run) or sampling_for_images(network, first)
+        use_sampling(network, sampling, noise)
     predictions: list[Any] = []
     size = batch_size(network)
     for part in (slice(start, start + size) for start in range(0, len(names), size)):

@@ -178,6 +178,7 @@ def predict(
     out: Annotated[Path, option("DIR", "Where a run that forms pictures saves them.")] = Path(),
     oversample: Oversample = None,
     noise: Noise = True,
+    overrides: Set = None,
     twin: Twin = None,
     no_twin: NoTwin = False,
     force: Force = False,
