@@ -112,7 +112,7 @@ def main():
         "trained on, as a control": lambda: trained_on("control"),
         "trained on, with detectors that move": lambda: trained_on("detectors", movable),
         "trained on, aware of sharpness": lambda: trained_on("sharpness", optimiser=sharp),
-        "the teacher": lambda: fourf.evaluate(teacher(), split="validation").accuracy,
+        "the teacher alone": lambda: fourf.evaluate(teacher(), split="validation").accuracy,
         "trained on, from the teacher": lambda: trained_on(
             "distilled", {"task.teacher": str(teacher().folder.resolve())}
         ),
