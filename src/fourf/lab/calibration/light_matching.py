@@ -11,13 +11,17 @@ from torch.nn import functional
 from fourf.design.schema import Design
 from fourf.lab.calibration.undo_errors_without_training import free_patterns
 from fourf.lab.simulated_bench_optics import BenchModel
-from fourf.nn import Network
+from fourf.nn import Illumination, Network
 from fourf.training.process_group import ProcessGroup
 from fourf.training.single_step import Trainer
 
 LONG_TRAINING = 750_000
 """A run that was shown more images than this would lose accuracy to a short training on labels."""
 STEPS, BATCH, PHASE_RATE = 600, 8, 0.15
+TRIM_IMAGES, FEWEST_TRIM_IMAGES = 48, 16
+"""The images on which the bench's scores are compared with the twin's, before a trim."""
+TRIM_SHARE, TRIM_RATE, BIAS_COST = 0.2, 0.1, 0.02
+"""A trim's share of the steps and of the rate, and the weight of a class's bias in its loss."""
 DIMNESS_COST = 0.005
 """The loss for light that is e times too dim. Without it, masks would shed light to fit better."""
 FAINT = 1e-6
@@ -44,32 +48,45 @@ def suits(twin: BenchModel) -> bool:
 
 
 class LightMatchingTrainer(Trainer):
-    """A trainer whose loss is the difference between the twin's light and the design's."""
+    """A trainer whose loss is the difference between the twin's light and the design's.
 
-    def __init__(self, twin: BenchModel, design: Design, group: ProcessGroup) -> None:
+    `offsets` are how much higher each class scores on the bench than on the twin. With them, the
+    loss also has the bias that the bench's scores would have against the design's.
+    """
+
+    def __init__(
+        self, twin: BenchModel, design: Design, group: ProcessGroup, offsets: Tensor | None = None
+    ) -> None:
         super().__init__(twin.network, design, group)
         designed = twin.run.network().to(group.device)
         designed.oversample = twin.network.oversample
-        self._objective, self.replayed = _Mismatch(twin.network, designed), None
+        self._objective, self.replayed = _Mismatch(twin.network, designed, offsets), None
 
 
 class _Mismatch(nn.Module):
     """One minus the cosine between two networks' amplitudes on the readout, plus their dimness."""
 
-    def __init__(self, network: Network, designed: Network) -> None:
+    def __init__(self, network: Network, designed: Network, offsets: Tensor | None) -> None:
         super().__init__()
-        self.network, self.designed = network, designed
+        self.network, self.designed, self.offsets = network, designed, offsets
 
     def forward(self, images: Tensor, labels: Tensor) -> Tensor:
         with torch.no_grad():
-            wanted, designed_level = _amplitudes_and_level(self.designed, images)
-        found, level = _amplitudes_and_level(self.network, images)
+            wanted, designed_level = _amplitudes_and_level(
+                designed_light := self.designed.illumination(images)
+            )
+        found, level = _amplitudes_and_level(light := self.network.illumination(images))
         mismatch = 1 - functional.cosine_similarity(found, wanted).mean()
-        return mismatch + DIMNESS_COST * (designed_level / level).log().relu()
+        loss = mismatch + DIMNESS_COST * (designed_level / level).log().relu()
+        if self.offsets is None:
+            return loss
+        scores = self.designed.readout(designed_light).detach()
+        bias = (self.network.readout(light) - scores).mean(0) + self.offsets.to(scores)
+        return loss + BIAS_COST * bias.var() / scores.var(1).mean().clamp(min=FAINT)
 
 
-def _amplitudes_and_level(network: Network, images: Tensor) -> tuple[Tensor, Tensor]:
+def _amplitudes_and_level(light: Illumination) -> tuple[Tensor, Tensor]:
     """Return the amplitudes on the readout as [images, samples], and their mean intensity."""
-    intensity = network.illumination(images).intensity.flatten(1)
+    intensity = light.intensity.flatten(1)
     level = intensity.mean().clamp(min=torch.finfo(intensity.dtype).tiny)
     return (intensity / level.detach() + FAINT).sqrt(), level

@@ -9,8 +9,9 @@ from pathlib import Path
 from fourf.analysis.data_and_design_of_run import level_images
 from fourf.data import Dataset
 from fourf.design.ridge_settings import only_solves
+from fourf.design.schema import Design
 from fourf.exceptions import FourfError
-from fourf.lab.calibration import mapping_matrix, retraining
+from fourf.lab.calibration import light_matching, mapping_matrix, retraining
 from fourf.lab.calibration.bench_trials import Trial
 from fourf.lab.calibration.calibration_file import Calibration
 from fourf.lab.calibration.candidate_runs import Candidate
@@ -20,6 +21,7 @@ from fourf.lab.capture_to_folder import CapturedFrames
 from fourf.lab.frame_acquisition import BenchSession
 from fourf.lab.image_frames import MeasuredBatch, check_latency
 from fourf.lab.metering import metered
+from fourf.lab.simulated_bench_optics import Errors
 from fourf.lab.twin.fault_ranking import ranked_faults
 from fourf.lab.twin.fit_maps_to_frames import FitStage, fit_maps
 from fourf.lab.twin.fit_twin import TwinFit
@@ -58,7 +60,8 @@ class Methods:
     def on_twin(self, fit: TwinFit, steps: int | None, frames: int) -> Candidate:
         """Return masks that were retrained on the session's fitted twin.
 
-        A twin with maps is fitted again on the way, to at most so many `frames` of those masks.
+        At most so many `frames` are taken of those masks, to fit a twin's maps again on the way,
+        or to trim masks whose light was matched.
         """
         session, dataset = self.session, self.dataset
         self.report("weighing the faults")
@@ -83,6 +86,8 @@ class Methods:
                 errors = fit_maps(session, recordings, errors, session.findings.orientation, POLISH)
             last = design if left == steps else retraining.shortened(design, left, rate=0.5)
             trained = design, retrain(errors, last, dataset, self.callback)
+            if light_matching.suits(twin):
+                self._trim(errors, design, frames)
         if solves:
             self.report("solving the readout on the twin")
             with twin.perturbed(errors):
@@ -91,6 +96,27 @@ class Methods:
         found = {"method": "twin", "findings": findings, "faults": faults, "misfit": fit.misfit}
         record = self.record.model_copy(update=found)
         return Candidate.of(session, record, twin.as_twin(errors, fit.misfit), trained)
+
+    def _trim(self, errors: Errors, design: Design, frames: int) -> None:
+        """Train the twin's masks a little more, against the bias that each class has on the bench.
+
+        Most of what a good twin gets wrong in a class's score is the same for every image.
+        """
+        session, dataset = self.session, self.dataset
+        count = min(light_matching.TRIM_IMAGES, (frames - OVERHEAD) // len(session.twin.subframes))
+        steps = int(light_matching.TRIM_SHARE * design.training.steps)
+        if count < light_matching.FEWEST_TRIM_IMAGES or not steps:
+            return
+        self.report("trimming the masks to the bench")
+        check_latency(session, dataset)
+        findings = session.findings.model_copy(update={"errors": errors})
+        light = metered(session, level_images(dataset), findings)
+        images = dataset.train.batch(slice(count))[0]
+        offsets = retraining.score_offsets(session, errors, images, light)
+        short = retraining.shortened(design, steps, light_matching.TRIM_RATE)
+        retraining.retrain(
+            session.twin, errors, short, dataset, self.callback, None, session.device, offsets
+        )
 
     def with_mapping(
         self, base: Candidate, trial: Trial, frames: int, keep: str | os.PathLike[str] | None

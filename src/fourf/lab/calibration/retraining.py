@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from fourf.analysis.data_and_design_of_run import level_batch
-from fourf.analysis.mean_metrics_over_split import score
+from fourf.analysis.mean_metrics_over_split import score, scoring_mode
 from fourf.data import Dataset
 from fourf.design.files import read_design
 from fourf.design.optimiser_settings import FROM_PYTHON
@@ -24,6 +24,7 @@ from fourf.lab.calibration.undo_errors_without_training import free_patterns
 from fourf.lab.frame_acquisition import BenchSession
 from fourf.lab.metering import Metering
 from fourf.lab.simulated_bench_optics import CPU, BenchModel, Errors
+from fourf.lab.stored_alignment_schema import Findings
 from fourf.nn import Illumination
 from fourf.optics.area_resampling import resample
 from fourf.tasks import task_for
@@ -139,11 +140,13 @@ def retrain(
     callback: Callback,
     loop: tuple[BenchSession, Metering] | None = None,
     device: torch.device = CPU,
+    offsets: Tensor | None = None,
 ) -> float:
     """Train a twin's network in place with the bench's errors, and return the last mean loss.
 
     With `loop`, each step's forward pass is made of the frames of that session. Those take
-    longer than the gradients do, so a `device` is only for training without them.
+    longer than the gradients do, so a `device` is only for training without them. Light matching
+    makes up for any `score_offsets`.
     """
     training, network, unread = design.training, twin.network, []
     losses: list[float] = []
@@ -157,7 +160,7 @@ def retrain(
         if loop:
             trainer: Trainer = _InTheLoopTrainer(design, errors, *loop)
         elif light_matching.suits(twin):
-            trainer = light_matching.LightMatchingTrainer(twin, design, ProcessGroup(used))
+            trainer = light_matching.LightMatchingTrainer(twin, design, ProcessGroup(used), offsets)
         else:
             trainer = Trainer(network, design, ProcessGroup(used))
         if training.arithmetic is None:
@@ -198,6 +201,26 @@ def retrain(
     return sum(last) / len(last)
 
 
+def score_offsets(session: BenchSession, errors: Errors, images: Tensor, light: Metering) -> Tensor:
+    """Show images on the bench, and return how much higher each class scores than on the twin."""
+    twin, network = session.twin, session.twin.network
+    findings = light.applied(session.findings.model_copy(update={"errors": errors}))
+    with scoring_mode(network, noise=False):
+        measured = network.readout(_measured_light(session, images, light.exposure, findings))
+        with twin.perturbed(errors):
+            simulated = torch.cat([network(part) for part in images.split(twin.batch)])
+    return (measured - simulated).mean(0)
+
+
+def _measured_light(
+    session: BenchSession, images: Tensor, exposure: float, findings: Findings
+) -> Illumination:
+    """Return the light that the bench puts on the readout, with the twin's present masks."""
+    acquisitions = (session.acquisition(images, each, exposure) for each in session.twin.subframes)
+    signals = torch.stack([session.record(each).signals for each in acquisitions], 1)
+    return session.illumination(signals, exposure, findings)
+
+
 def _sharpened(twin: BenchModel) -> contextlib.AbstractContextManager[Any]:
     """Return a context in which detectors' class scores are sharper, if the twin has maps."""
     readout = twin.network.readout
@@ -216,10 +239,7 @@ class _InTheLoopTrainer(Trainer):
         self._at_once = design.training.batch  # the measured light is that of the whole batch
 
     def step(self, step: int, images: Tensor, labels: Tensor, *_: Tensor) -> Tensor:
-        session, twin = self.session, self.session.twin
-        acquisitions = (session.acquisition(images, each, self.exposure) for each in twin.subframes)
-        signals = torch.stack([session.record(each).signals for each in acquisitions], 1)
-        measured = session.illumination(signals, self.exposure, self.findings)
+        measured = _measured_light(self.session, images, self.exposure, self.findings)
 
         def swap(_: Any, inputs: tuple[Illumination]) -> Illumination:
             light, grid = inputs[0], inputs[0].grid.nominal
