@@ -73,5 +73,5 @@ def test_a_trim_removes_the_bias_of_a_fault_that_the_twin_lacks(
     monkeypatch.setattr(DefaultTable, "_on_camera", shaded)
     monkeypatch.setattr(Methods, "_trim", watched)
     bench = shutil.copy(aligned[0], tmp_path)
-    fourf.calibrate(diffractive, bench, tmp_path / "run", method="twin", steps=300)
+    fourf.calibrate(diffractive, bench, tmp_path / "run", method="twin", steps=200)
     assert biases[1] < 0.5 * biases[0]

@@ -20,7 +20,7 @@ LONG_TRAINING = 750_000
 STEPS, BATCH, PHASE_RATE = 600, 8, 0.15
 TRIM_IMAGES, FEWEST_TRIM_IMAGES = 48, 16
 """The images on which the bench's scores are compared with the twin's, before a trim."""
-TRIM_SHARE, TRIM_RATE, BIAS_COST = 0.2, 0.1, 0.02
+TRIM_SHARE, TRIM_RATE, BIAS_COST = 0.2, 0.1, 0.05
 """A trim's share of the steps and of the rate, and the weight of a class's bias in its loss."""
 DIMNESS_COST = 0.005
 """The loss for light that is e times too dim. Without it, masks would shed light to fit better."""
