@@ -49,6 +49,8 @@ class Record(Settings):
     seed: int
     init: str | None = None
     """The run whose weights this one started from."""
+    earlier_images: Annotated[int, Field(ge=0)] = 0
+    """The number of images that those weights had been trained on."""
     design_sha256: str
     versions: dict[str, str]
     channels: tuple[ChannelRecord, ...] | None = None

@@ -81,6 +81,11 @@ class Run:
         return is_saved or self.progress.step >= self.design.training.steps
 
     @property
+    def trained_images(self) -> int:
+        """How many images it has trained on, with those of any run that it began from."""
+        return self.record.earlier_images + self.progress.step * self.design.training.batch
+
+    @property
     def calibrated(self) -> bool:
         """Whether `fourf.calibrate` made it, for one bench."""
         return (self.folder / CALIBRATION).is_file()

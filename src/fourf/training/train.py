@@ -217,8 +217,10 @@ def _begin(
         raise FailedCheckError(faults[0])
     for finding in found:
         callback.warned(str(finding))
-    started_from = {"init": source and source.folder.resolve().name}
-    record = write_run_folder.new_record(design, dataset).model_copy(update=started_from)
+    record = write_run_folder.new_record(design, dataset)
+    if source is not None:
+        origin = {"init": source.folder.resolve().name, "earlier_images": source.trained_images}
+        record = record.model_copy(update=origin)
     return design, dataset, network, record
 
 

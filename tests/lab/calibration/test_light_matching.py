@@ -2,12 +2,17 @@ import shutil
 from dataclasses import replace
 
 import torch
+from torch.nn.functional import cross_entropy
 
 import fourf
 from fourf.data import Split
+from fourf.lab.benches.bench_file import opened
 from fourf.lab.benches.virtual_default_table import DefaultTable
 from fourf.lab.calibration import light_matching, retraining
+from fourf.lab.calibration.bench_in_the_loop import BenchLight
 from fourf.lab.calibration.methods import Methods
+from fourf.lab.drift import DriftTracker
+from fourf.lab.frame_acquisition import BenchSession
 from fourf.lab.simulated_bench_optics import BenchModel
 
 ERRORS = {"layer 1.shift_x": 11e-6, "layer 2.phase_depth": 0.12, "free-space 2.gap": 2e-3}
@@ -41,10 +46,37 @@ def test_only_long_trained_phase_masks_are_matched(diffractive, convolutional, m
     assert not light_matching.suits(mirrors)
 
 
-def test_a_short_second_round_is_matched_since_its_first_may_have_been_long(diffractive):
-    second = replace(diffractive, record=diffractive.record.model_copy(update={"init": "first"}))
+def test_the_images_of_earlier_rounds_count_towards_a_long_training(
+    diffractive, monkeypatch, tmp_path
+):
+    second = fourf.train(diffractive.design, out=tmp_path, init=diffractive, steps=2)
+    assert second.trained_images == (120 + 2) * 32
+    assert not light_matching.suits(BenchModel(second))
+    monkeypatch.setattr(light_matching, "LONG_TRAINING", 121 * 32)
     assert light_matching.suits(BenchModel(second))
     assert not light_matching.suits(BenchModel(diffractive))
+
+
+def test_masks_that_follow_drift_still_make_up_for_the_faults_of_the_bench(
+    diffractive, digits, aligned, short_calibration, monkeypatch, tmp_path
+):
+    bench, (images, labels) = shutil.copy(aligned[0], tmp_path), digits.train.batch(slice(128))
+    fourf.calibrate(diffractive, bench, tmp_path / "run", method="twin", steps=40)
+    run = fourf.open_run(tmp_path / "run")
+
+    def loss(tracker):
+        with tracker.session.twin.perturbed(tracker.errors), torch.no_grad():
+            return cross_entropy(tracker.session.twin.network(images), labels).item()
+
+    for long_training in (light_matching.LONG_TRAINING, 0):  # on labels, and by light matching
+        monkeypatch.setattr(light_matching, "LONG_TRAINING", long_training)
+        with opened(bench, run) as connected:
+            tracker = DriftTracker(BenchSession(run, connected), digits)
+            calibrated = loss(tracker)
+            tracker.errors["layer 2.shift_x"] += 0.7 * run.network().masks[1].settings.pitch
+            crept = loss(tracker)
+            tracker._adapt_masks()
+            assert loss(tracker) - calibrated < 0.4 * (crept - calibrated)
 
 
 def test_a_trim_removes_the_bias_of_a_fault_that_the_twin_lacks(
@@ -61,7 +93,7 @@ def test_a_trim_removes_the_bias_of_a_fault_that_the_twin_lacks(
     def bias_on_the_bench(session, errors):
         findings = session.findings.model_copy(update={"errors": errors})
         exposure = session.twin.exposure(session.camera, images, errors)
-        light = retraining._measured_light(session, images, exposure, findings)
+        light = BenchLight(session, exposure, findings).of(images)
         scores = session.twin.network.readout(light) - diffractive.network()(images)
         return scores.mean(0).std().item()
 

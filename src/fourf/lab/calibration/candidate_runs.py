@@ -49,6 +49,8 @@ class Candidate:
         if trained is not None:
             design, steps = trained[0], trained[0].training.steps
             oversample = model.network.oversample
+            earlier = run.record.model_copy(update={"earlier_images": run.trained_images})
+            run = replace(run, record=earlier)
             progress = Progress(step=steps, loss_sum=trained[1], trained_oversample=oversample)
         source = named(run.network(), model.names)
         design, tables = (

@@ -9,11 +9,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fourf.design.schema import Design
+from fourf.lab.calibration.calibration_file import calibration_of
 from fourf.lab.calibration.undo_errors_without_training import free_patterns
-from fourf.lab.simulated_bench_optics import BenchModel
+from fourf.lab.simulated_bench_optics import BenchModel, Errors
 from fourf.nn import Illumination, Network
 from fourf.training.process_group import ProcessGroup
 from fourf.training.single_step import Trainer
+from fourf.twins.stored_twin import optical
 
 LONG_TRAINING = 750_000
 """A run that was shown more images than this would lose accuracy to a short training on labels."""
@@ -32,13 +34,12 @@ def suits(twin: BenchModel) -> bool:
     """Return whether a twin's masks should be matched to the design's light, and not to labels.
 
     That is for an all-optical classifier of phase masks that has trained for long, on a twin of
-    named errors. A run that began from another counts as long, since the length of the earlier
-    training is not known. A twin with maps is too far from its design to give the same light.
+    named errors. A twin with maps is too far from its design to give the same light.
     """
-    training, network = twin.run.design.training, twin.network
+    network = twin.network
     patterns = [pattern for _, _, pattern in free_patterns(twin)]
     return (
-        (training.steps * training.batch > LONG_TRAINING or twin.run.record.init is not None)
+        twin.run.trained_images > LONG_TRAINING
         and not (twin.maps or network.redrawn)
         and network.all_optical
         and network.readout.gives == "classes"
@@ -50,6 +51,7 @@ def suits(twin: BenchModel) -> bool:
 class LightMatchingTrainer(Trainer):
     """A trainer whose loss is the difference between the twin's light and the design's.
 
+    For a calibrated run, the light to match is that which it gave on the bench as it was then.
     `offsets` are how much higher each class scores on the bench than on the twin. With them, the
     loss also has the bias that the bench's scores would have against the design's.
     """
@@ -58,23 +60,30 @@ class LightMatchingTrainer(Trainer):
         self, twin: BenchModel, design: Design, group: ProcessGroup, offsets: Tensor | None = None
     ) -> None:
         super().__init__(twin.network, design, group)
-        designed = twin.run.network().to(group.device)
+        if (calibration := calibration_of(twin.run)) is None:
+            designed, errors = twin.run.network(), {}
+        else:
+            designed = BenchModel(twin.run, twin.keys, twin.names).network
+            errors = optical(calibration.findings.errors)
         designed.oversample = twin.network.oversample
-        self._objective, self.replayed = _Mismatch(twin.network, designed, offsets), None
+        self._objective = _Mismatch(twin.network, designed.to(group.device), errors, offsets)
+        self.replayed = None
 
 
 class _Mismatch(nn.Module):
     """One minus the cosine between two networks' amplitudes on the readout, plus their dimness."""
 
-    def __init__(self, network: Network, designed: Network, offsets: Tensor | None) -> None:
+    def __init__(
+        self, network: Network, designed: Network, designed_errors: Errors, offsets: Tensor | None
+    ) -> None:
         super().__init__()
         self.network, self.designed, self.offsets = network, designed, offsets
+        self.designed_errors = designed_errors
 
     def forward(self, images: Tensor, labels: Tensor) -> Tensor:
         with torch.no_grad():
-            wanted, designed_level = _amplitudes_and_level(
-                designed_light := self.designed.illumination(images)
-            )
+            designed_light = self.designed.illumination(images, errors=self.designed_errors)
+            wanted, designed_level = _amplitudes_and_level(designed_light)
         found, level = _amplitudes_and_level(light := self.network.illumination(images))
         mismatch = 1 - functional.cosine_similarity(found, wanted).mean()
         loss = mismatch + DIMNESS_COST * (designed_level / level).log().relu()

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fourf.analysis.data_and_design_of_run import level_images
 from fourf.data import Dataset
 from fourf.design.ridge_settings import only_solves
 from fourf.design.schema import Design
 from fourf.exceptions import FourfError
 from fourf.lab.calibration import light_matching, mapping_matrix, retraining
+from fourf.lab.calibration.bench_in_the_loop import BenchLight, InTheLoopTrainer
 from fourf.lab.calibration.bench_trials import Trial
 from fourf.lab.calibration.calibration_file import Calibration
 from fourf.lab.calibration.candidate_runs import Candidate
@@ -19,9 +19,8 @@ from fourf.lab.calibration.prepare_twin import prepare_for_retraining
 from fourf.lab.calibration.ridge_from_frames import solve_from_frames
 from fourf.lab.capture_to_folder import CapturedFrames
 from fourf.lab.frame_acquisition import BenchSession
-from fourf.lab.image_frames import MeasuredBatch, check_latency
-from fourf.lab.metering import metered
-from fourf.lab.simulated_bench_optics import Errors
+from fourf.lab.image_frames import MeasuredBatch
+from fourf.lab.simulated_bench_optics import CPU, Errors
 from fourf.lab.twin.fault_ranking import ranked_faults
 from fourf.lab.twin.fit_maps_to_frames import FitStage, fit_maps
 from fourf.lab.twin.fit_twin import TwinFit
@@ -108,15 +107,11 @@ class Methods:
         if count < light_matching.FEWEST_TRIM_IMAGES or not steps:
             return
         self.report("trimming the masks to the bench")
-        check_latency(session, dataset)
-        findings = session.findings.model_copy(update={"errors": errors})
-        light = metered(session, level_images(dataset), findings)
         images = dataset.train.batch(slice(count))[0]
-        offsets = retraining.score_offsets(session, errors, images, light)
-        short = retraining.shortened(design, steps, light_matching.TRIM_RATE)
-        retraining.retrain(
-            session.twin, errors, short, dataset, self.callback, None, session.device, offsets
-        )
+        offsets = BenchLight.metered(session, dataset, errors).score_offsets(images, errors)
+        twin, short = session.twin, retraining.shortened(design, steps, light_matching.TRIM_RATE)
+        trainer = functools.partial(light_matching.LightMatchingTrainer, twin, offsets=offsets)
+        retraining.retrain(twin, errors, short, dataset, self.callback, session.device, trainer)
 
     def with_mapping(
         self, base: Candidate, trial: Trial, frames: int, keep: str | os.PathLike[str] | None
@@ -172,10 +167,10 @@ class Methods:
         if not any(each.requires_grad for each in twin.network.parameters()):
             return Candidate.of(session, record)
         self.report("training with the bench in the loop")
-        check_latency(session, dataset)
-        light = metered(session, level_images(dataset), findings)
+        trainer = functools.partial(InTheLoopTrainer, BenchLight.metered(session, dataset, errors))
         design = retraining.recipe(twin, errors, dataset, steps, in_the_loop=True)
-        loss = retraining.retrain(twin, errors, design, dataset, self.callback, (session, light))
+        # Frames take longer than their gradients do, so a GPU would gain nothing.
+        loss = retraining.retrain(twin, errors, design, dataset, self.callback, CPU, trainer)
         return Candidate.of(session, record, base.twin if base else None, (design, loss))
 
     def _affordable(self, frames: int, images: int, fewest: int) -> int:

@@ -1,32 +1,24 @@
-"""Training a run further for one bench: on its twin, or with the bench itself in the loop."""
+"""Training a run further for one bench: the recipe, and the steps on its twin."""
 
 import contextlib
 import math
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from fourf.analysis.data_and_design_of_run import level_batch
-from fourf.analysis.mean_metrics_over_split import score, scoring_mode
+from fourf.analysis.mean_metrics_over_split import score
 from fourf.data import Dataset
 from fourf.design.files import read_design
 from fourf.design.optimiser_settings import FROM_PYTHON
 from fourf.design.schema import Design
-from fourf.devices.modulator import straight_through
 from fourf.exceptions import FourfError
 from fourf.kernels.arithmetics import EXACT
 from fourf.kernels.compute_devices import seeded
-from fourf.kernels.reference_steps import squared_modulus
 from fourf.lab.calibration import light_matching
 from fourf.lab.calibration.undo_errors_without_training import free_patterns
-from fourf.lab.frame_acquisition import BenchSession
-from fourf.lab.metering import Metering
 from fourf.lab.simulated_bench_optics import CPU, BenchModel, Errors
-from fourf.lab.stored_alignment_schema import Findings
-from fourf.nn import Illumination
-from fourf.optics.area_resampling import resample
 from fourf.tasks import task_for
 from fourf.training.callback import Callback
 from fourf.training.loop import LEVEL_STEPS
@@ -138,15 +130,13 @@ def retrain(
     design: Design,
     dataset: Dataset,
     callback: Callback,
-    loop: tuple[BenchSession, Metering] | None = None,
     device: torch.device = CPU,
-    offsets: Tensor | None = None,
+    make_trainer: Callable[[Design, ProcessGroup], Trainer] | None = None,
 ) -> float:
     """Train a twin's network in place with the bench's errors, and return the last mean loss.
 
-    With `loop`, each step's forward pass is made of the frames of that session. Those take
-    longer than the gradients do, so a `device` is only for training without them. Light matching
-    makes up for any `score_offsets`.
+    By default, its light is matched if that suits it, and otherwise it trains on its own task.
+    Another trainer works from the bench's frames, so the exposure at which they were taken is kept.
     """
     training, network, unread = design.training, twin.network, []
     losses: list[float] = []
@@ -157,16 +147,16 @@ def retrain(
         twin.perturbed(errors),
         _sharpened(twin),
     ):
-        if loop:
-            trainer: Trainer = _InTheLoopTrainer(design, errors, *loop)
+        if make_trainer is not None:
+            trainer = make_trainer(design, ProcessGroup(used))
         elif light_matching.suits(twin):
-            trainer = light_matching.LightMatchingTrainer(twin, design, ProcessGroup(used), offsets)
+            trainer = light_matching.LightMatchingTrainer(twin, design, ProcessGroup(used))
         else:
             trainer = Trainer(network, design, ProcessGroup(used))
         if training.arithmetic is None:
             trainer.keep(EXACT)  # no graph replays a bench's errors, so products gain little
         burst = 1 if used == CPU or callback.needs_each_step else BURST
-        task, exposes = trainer.task, network.readout.can_reset_exposure and not loop
+        task, exposes = trainer.task, network.readout.can_reset_exposure and not make_trainer
         for stage in network.all_stages:
             if stage.length and not training.errors:
                 stage.training = False  # the errors hold still, so each gap gets an exact kernel
@@ -201,60 +191,9 @@ def retrain(
     return sum(last) / len(last)
 
 
-def score_offsets(session: BenchSession, errors: Errors, images: Tensor, light: Metering) -> Tensor:
-    """Show images on the bench, and return how much higher each class scores than on the twin."""
-    twin, network = session.twin, session.twin.network
-    findings = light.applied(session.findings.model_copy(update={"errors": errors}))
-    with scoring_mode(network, noise=False):
-        measured = network.readout(_measured_light(session, images, light.exposure, findings))
-        with twin.perturbed(errors):
-            simulated = torch.cat([network(part) for part in images.split(twin.batch)])
-    return (measured - simulated).mean(0)
-
-
-def _measured_light(
-    session: BenchSession, images: Tensor, exposure: float, findings: Findings
-) -> Illumination:
-    """Return the light that the bench puts on the readout, with the twin's present masks."""
-    acquisitions = (session.acquisition(images, each, exposure) for each in session.twin.subframes)
-    signals = torch.stack([session.record(each).signals for each in acquisitions], 1)
-    return session.illumination(signals, exposure, findings)
-
-
 def _sharpened(twin: BenchModel) -> contextlib.AbstractContextManager[Any]:
     """Return a context in which detectors' class scores are sharper, if the twin has maps."""
     readout = twin.network.readout
     if not twin.maps or readout.electronic or readout.gives != "classes":
         return contextlib.nullcontext()
     return readout.register_forward_hook(lambda _, light, scores: SHARPNESS * scores)
-
-
-class _InTheLoopTrainer(Trainer):
-    """A trainer whose forward pass uses the bench's frames, and whose gradients are simulated."""
-
-    def __init__(self, design: Design, errors: Errors, session: BenchSession, light: Metering):
-        super().__init__(session.twin.network, design)
-        self.session, self.exposure = session, light.exposure
-        self.findings = light.applied(session.findings.model_copy(update={"errors": errors}))
-        self._at_once = design.training.batch  # the measured light is that of the whole batch
-
-    def step(self, step: int, images: Tensor, labels: Tensor, *_: Tensor) -> Tensor:
-        measured = _measured_light(self.session, images, self.exposure, self.findings)
-
-        def swap(_: Any, inputs: tuple[Illumination]) -> Illumination:
-            light, grid = inputs[0], inputs[0].grid.nominal
-
-            def as_measured(simulated: Tensor, seen: Tensor) -> Tensor:
-                # The twin's samples may be finer than those onto which the frames are read.
-                simulated = resample(simulated, grid, measured.grid)
-                return resample(straight_through(simulated, seen), measured.grid, grid)
-
-            if light.ports is not None and measured.ports is not None:
-                ports = (
-                    each.sum(2, True) for each in (squared_modulus(light.ports), measured.ports)
-                )
-                light = replace(light, ports=as_measured(*ports))
-            return replace(light, intensity=as_measured(light.intensity, measured.intensity))
-
-        with self.network.readout.register_forward_pre_hook(swap):
-            return super().step(step, images, labels)
