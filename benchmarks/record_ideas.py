@@ -29,16 +29,17 @@ class SharpnessAware(torch.optim.Adam):
     """Adam, with each gradient taken a little uphill of the weights (Foret et al., 2021)."""
 
     CLIMB = 0.02
-    """The root mean square of the move uphill. Most of the weights are phases, in radians."""
+    """The root mean square of each mask's move uphill, in radians."""
+    FEWEST_PIXELS = 1000
+    """Smaller weights stay put. They are gains, powers and kernels, with far steeper slopes."""
 
     def step(self, closure):
         loss = closure()
         weights = [w for group in self.param_groups for w in group["params"] if w.grad is not None]
-        slopes = torch.cat([each.grad.flatten() for each in weights])
-        scale = self.CLIMB / slopes.square().mean().sqrt()
+        weights = [each for each in weights if each.numel() >= self.FEWEST_PIXELS]
         starts = [each.detach().clone() for each in weights]
         for each in weights:
-            each.data += scale * each.grad
+            each.data += self.CLIMB * each.grad / each.grad.square().mean().sqrt()
         closure()
         for each, start in zip(weights, starts, strict=True):
             each.data.copy_(start)
