@@ -29,8 +29,10 @@ from fourf.settings import Count, Detuning, Length, Pressure, Temperature
 LOCKING_RANGE = 1e-9
 """A laser within this many metres of an atomic line is taken to be locked to it."""
 MOST_SLICES = 64
-FUSED_DEPTH, TABULATED_DEPTH = 3, 30
+FUSED_DEPTH, TABULATED_DEPTH = 4, 30
 """The deepest layer of thick vapour in one step, for the CPU's fused kernels and elsewhere."""
+BUFFERED_FUSED_DEPTH = 3
+"""A buffer gas makes the vapour open more abruptly, so the kernels' polynomials fit less of it."""
 
 
 class CaesiumCellSettings(NonlinearitySettings):
@@ -148,7 +150,8 @@ class CaesiumCell(Nonlinearity[CaesiumCellSettings]):
             law = functools.partial(absorber_amplitude, optical_depth=depth, law=settings.law)
             return [self._response(law, max(designed, 1) if is_thick else 1.0)]
         # The thick law of a deep layer is exactly that of several shallow ones in a row.
-        deepest = FUSED_DEPTH if plane.device.type == "cpu" else TABULATED_DEPTH
+        fused = FUSED_DEPTH if settings.buffer_gas is None else BUFFERED_FUSED_DEPTH
+        deepest = fused if plane.device.type == "cpu" else TABULATED_DEPTH
         layers = max(math.ceil(designed / deepest), 1) if is_thick else 1
         saturation, halving = _saturation(settings, self._drift(plane.wavelength))
         law = functools.partial(saturation.amplitude, optical_depth=depth / layers, thick=is_thick)
