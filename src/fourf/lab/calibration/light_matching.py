@@ -4,6 +4,9 @@ A label says little about an image, whereas every sample of the designed light i
 thousand images restore what a long training has learned.
 """
 
+import contextlib
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -22,8 +25,8 @@ LONG_TRAINING = 750_000
 STEPS, BATCH, PHASE_RATE = 600, 8, 0.15
 TRIM_IMAGES, FEWEST_TRIM_IMAGES = 48, 16
 """The images on which the bench's scores are compared with the twin's, before a trim."""
-TRIM_SHARE, TRIM_RATE, BIAS_COST = 0.2, 0.1, 0.05
-"""A trim's share of the steps and of the rate, and the weight of a class's bias in its loss."""
+TRIM_SHARE, TRIM_RATE, TRIM_BATCH = 2 / 3, 0.02, 32
+"""A trim's steps and rate, as shares of those of the matching, and the images in each step."""
 DIMNESS_COST = 0.005
 """The loss for light that is e times too dim. Without it, masks would shed light to fit better."""
 FAINT = 1e-6
@@ -48,12 +51,23 @@ def suits(twin: BenchModel) -> bool:
     )
 
 
+@contextlib.contextmanager
+def coarsely_sampled(twin: BenchModel) -> Iterator[None]:
+    """Sample a twin as its run was before any finer steps at its end, for a ``with`` block."""
+    training, network, before = twin.run.design.training, twin.network, twin.network.oversample
+    network.oversample = training.oversample if training.finer and training.oversample else before
+    try:
+        yield
+    finally:
+        network.oversample = before
+
+
 class LightMatchingTrainer(Trainer):
     """A trainer whose loss is the difference between the twin's light and the design's.
 
     For a calibrated run, the light to match is that which it gave on the bench as it was then.
-    `offsets` are how much higher each class scores on the bench than on the twin. With them, the
-    loss also has the bias that the bench's scores would have against the design's.
+    With `offsets`, the trainer trims: it matches the classes' scores in place of the light. They
+    are how much higher each class scores on the bench than on the twin.
     """
 
     def __init__(
@@ -71,7 +85,7 @@ class LightMatchingTrainer(Trainer):
 
 
 class _Mismatch(nn.Module):
-    """One minus the cosine between two networks' amplitudes on the readout, plus their dimness."""
+    """The difference between two networks' light or scores, plus the dimness of the first."""
 
     def __init__(
         self, network: Network, designed: Network, designed_errors: Errors, offsets: Tensor | None
@@ -85,13 +99,12 @@ class _Mismatch(nn.Module):
             designed_light = self.designed.illumination(images, errors=self.designed_errors)
             wanted, designed_level = _amplitudes_and_level(designed_light)
         found, level = _amplitudes_and_level(light := self.network.illumination(images))
-        mismatch = 1 - functional.cosine_similarity(found, wanted).mean()
-        loss = mismatch + DIMNESS_COST * (designed_level / level).log().relu()
+        dimness = DIMNESS_COST * (designed_level / level).log().relu()
         if self.offsets is None:
-            return loss
+            return 1 - functional.cosine_similarity(found, wanted).mean() + dimness
         scores = self.designed.readout(designed_light).detach()
-        bias = (self.network.readout(light) - scores).mean(0) + self.offsets.to(scores)
-        return loss + BIAS_COST * bias.var() / scores.var(1).mean().clamp(min=FAINT)
+        misses = self.network.readout(light) + self.offsets.to(scores) - scores
+        return misses.var(1).mean() / scores.var(1).mean().clamp(min=FAINT) + dimness
 
 
 def _amplitudes_and_level(light: Illumination) -> tuple[Tensor, Tensor]:

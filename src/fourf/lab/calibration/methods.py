@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fourf.data import Dataset
+from fourf.design.files import read_design
 from fourf.design.ridge_settings import only_solves
 from fourf.design.schema import Design
 from fourf.exceptions import FourfError
@@ -97,21 +98,26 @@ class Methods:
         return Candidate.of(session, record, twin.as_twin(errors, fit.misfit), trained)
 
     def _trim(self, errors: Errors, design: Design, frames: int) -> None:
-        """Train the twin's masks a little more, against the bias that each class has on the bench.
+        """Train the twin's masks a little more, until the bench would give the design's scores.
 
-        Most of what a good twin gets wrong in a class's score is the same for every image.
+        Most of what a good twin gets wrong in a class's score is the same for every image, so a few
+        frames measure it. That includes the error of the coarse sampling, which saves much time.
         """
-        session, dataset = self.session, self.dataset
-        count = min(light_matching.TRIM_IMAGES, (frames - OVERHEAD) // len(session.twin.subframes))
+        session, dataset, twin = self.session, self.dataset, self.session.twin
+        count = min(light_matching.TRIM_IMAGES, (frames - OVERHEAD) // len(twin.subframes))
         steps = int(light_matching.TRIM_SHARE * design.training.steps)
         if count < light_matching.FEWEST_TRIM_IMAGES or not steps:
             return
         self.report("trimming the masks to the bench")
-        images = dataset.train.batch(slice(count))[0]
-        offsets = BenchLight.metered(session, dataset, errors).score_offsets(images, errors)
-        twin, short = session.twin, retraining.shortened(design, steps, light_matching.TRIM_RATE)
-        trainer = functools.partial(light_matching.LightMatchingTrainer, twin, offsets=offsets)
-        retraining.retrain(twin, errors, short, dataset, self.callback, session.device, trainer)
+        bench = BenchLight.metered(session, dataset, errors)
+        short = retraining.shortened(design, steps, light_matching.TRIM_RATE)
+        with light_matching.coarsely_sampled(twin):
+            oversample, batch = twin.network.oversample, light_matching.TRIM_BATCH
+            keys = {"training.oversample": oversample, "training.finer": 0, "training.batch": batch}
+            short = read_design(short, keys)
+            offsets = bench.score_offsets(dataset.train.batch(slice(count))[0], errors)
+            trainer = functools.partial(light_matching.LightMatchingTrainer, twin, offsets=offsets)
+            retraining.retrain(twin, errors, short, dataset, self.callback, session.device, trainer)
 
     def with_mapping(
         self, base: Candidate, trial: Trial, frames: int, keep: str | os.PathLike[str] | None
