@@ -107,3 +107,25 @@ def test_a_trim_removes_the_bias_of_a_fault_that_the_twin_lacks(
     bench = shutil.copy(aligned[0], tmp_path)
     fourf.calibrate(diffractive, bench, tmp_path / "run", method="twin", steps=200)
     assert biases[1] < 0.5 * biases[0]
+
+
+def test_a_trim_is_as_coarse_as_most_of_the_training_and_leaves_the_twin_fine(
+    diffractive, aligned, short_calibration, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(light_matching, "LONG_TRAINING", 0)
+    keys = {"training.oversample": 1, "training.finer": 0.5}
+    run = fourf.train(diffractive.design, tmp_path / "a", init=diffractive, steps=2, overrides=keys)
+    samplings, trim = [], Methods._trim
+
+    def watched(methods, *arguments):
+        network = methods.session.twin.network
+        with network.readout.register_forward_pre_hook(
+            lambda *_: samplings.append(network.oversample)
+        ):
+            trim(methods, *arguments)
+        samplings.append(network.oversample)
+
+    monkeypatch.setattr(Methods, "_trim", watched)
+    fourf.calibrate(run, shutil.copy(aligned[0], tmp_path), tmp_path / "b", method="twin", steps=6)
+    measured, simulated, *steps, afterwards = samplings
+    assert (measured, simulated, set(steps), afterwards) == (1, 1, {1}, 2)

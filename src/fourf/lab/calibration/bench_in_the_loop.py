@@ -46,10 +46,10 @@ class BenchLight:
         signals = torch.stack([session.record(each).signals for each in shots], 1)
         return session.illumination(signals, exposure, self.findings)
 
-    def score_offsets(self, images: Tensor, errors: Errors) -> Tensor:
+    def score_offsets(self, images: Tensor, errors: Errors, oversample: int) -> Tensor:
         """Return how much higher each class scores on the bench than on a twin with `errors`."""
         twin, network = self.session.twin, self.session.twin.network
-        with scoring_mode(network, noise=False):
+        with scoring_mode(network, noise=False, oversample=oversample):
             measured = network.readout(self.of(images))
             with twin.perturbed(errors):
                 simulated = torch.cat([network(part) for part in images.split(twin.batch)])

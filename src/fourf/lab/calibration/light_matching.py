@@ -4,9 +4,6 @@ A label says little about an image, whereas every sample of the designed light i
 thousand images restore what a long training has learned.
 """
 
-import contextlib
-from collections.abc import Iterator
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -51,15 +48,12 @@ def suits(twin: BenchModel) -> bool:
     )
 
 
-@contextlib.contextmanager
-def coarsely_sampled(twin: BenchModel) -> Iterator[None]:
-    """Sample a twin as its run was before any finer steps at its end, for a ``with`` block."""
-    training, network, before = twin.run.design.training, twin.network, twin.network.oversample
-    network.oversample = training.oversample if training.finer and training.oversample else before
-    try:
-        yield
-    finally:
-        network.oversample = before
+def trim_sampling(twin: BenchModel) -> int:
+    """Return the sampling at which the run trained before any finer steps at its end."""
+    training = twin.run.design.training
+    return (
+        training.oversample if training.finer and training.oversample else twin.network.oversample
+    )
 
 
 class LightMatchingTrainer(Trainer):
@@ -80,35 +74,50 @@ class LightMatchingTrainer(Trainer):
             designed = BenchModel(twin.run, twin.keys, twin.names).network
             errors = optical(calibration.findings.errors)
         designed.oversample = twin.network.oversample
-        self._objective = _Mismatch(twin.network, designed.to(group.device), errors, offsets)
+        pair = twin.network, designed.to(group.device), errors
+        self._objective = (
+            _LightMismatch(*pair) if offsets is None else _ScoreMismatch(*pair, offsets)
+        )
         self.replayed = None
 
 
-class _Mismatch(nn.Module):
-    """The difference between two networks' light or scores, plus the dimness of the first."""
+class _LightMismatch(nn.Module):
+    """The difference between two networks' light, plus the dimness of the first."""
 
-    def __init__(
-        self, network: Network, designed: Network, designed_errors: Errors, offsets: Tensor | None
-    ) -> None:
+    def __init__(self, network: Network, designed: Network, designed_errors: Errors) -> None:
         super().__init__()
-        self.network, self.designed, self.offsets = network, designed, offsets
-        self.designed_errors = designed_errors
+        self.network, self.designed, self.designed_errors = network, designed, designed_errors
 
     def forward(self, images: Tensor, labels: Tensor) -> Tensor:
         with torch.no_grad():
-            designed_light = self.designed.illumination(images, errors=self.designed_errors)
-            wanted, designed_level = _amplitudes_and_level(designed_light)
-        found, level = _amplitudes_and_level(light := self.network.illumination(images))
-        dimness = DIMNESS_COST * (designed_level / level).log().relu()
-        if self.offsets is None:
-            return 1 - functional.cosine_similarity(found, wanted).mean() + dimness
-        scores = self.designed.readout(designed_light).detach()
-        misses = self.network.readout(light) + self.offsets.to(scores) - scores
-        return misses.var(1).mean() / scores.var(1).mean().clamp(min=FAINT) + dimness
+            wanted = self.designed.illumination(images, errors=self.designed_errors)
+        found = self.network.illumination(images)
+        dimness = (_level(wanted) / _level(found)).log().relu()
+        return self.difference(found, wanted) + DIMNESS_COST * dimness
+
+    def difference(self, found: Illumination, wanted: Illumination) -> Tensor:
+        return 1 - functional.cosine_similarity(_amplitudes(found), _amplitudes(wanted)).mean()
 
 
-def _amplitudes_and_level(light: Illumination) -> tuple[Tensor, Tensor]:
-    """Return the amplitudes on the readout as [images, samples], and their mean intensity."""
-    intensity = light.intensity.flatten(1)
-    level = intensity.mean().clamp(min=torch.finfo(intensity.dtype).tiny)
-    return (intensity / level.detach() + FAINT).sqrt(), level
+class _ScoreMismatch(_LightMismatch):
+    """The same for their scores, of which the first network's are raised by `offsets`."""
+
+    def __init__(
+        self, network: Network, designed: Network, designed_errors: Errors, offsets: Tensor
+    ) -> None:
+        super().__init__(network, designed, designed_errors)
+        self.offsets = offsets
+
+    def difference(self, found: Illumination, wanted: Illumination) -> Tensor:
+        scores = self.designed.readout(wanted).detach()
+        misses = self.network.readout(found) + self.offsets.to(scores) - scores
+        return misses.var(1).mean() / scores.var(1).mean().clamp(min=FAINT)
+
+
+def _level(light: Illumination) -> Tensor:
+    return light.intensity.mean().clamp(min=torch.finfo(light.intensity.dtype).tiny)
+
+
+def _amplitudes(light: Illumination) -> Tensor:
+    """Return the amplitudes on the readout as [images, samples], for a mean intensity of one."""
+    return (light.intensity.flatten(1) / _level(light).detach() + FAINT).sqrt()

@@ -110,14 +110,12 @@ class Methods:
             return
         self.report("trimming the masks to the bench")
         bench = BenchLight.metered(session, dataset, errors)
-        short = retraining.shortened(design, steps, light_matching.TRIM_RATE)
-        with light_matching.coarsely_sampled(twin):
-            oversample, batch = twin.network.oversample, light_matching.TRIM_BATCH
-            keys = {"training.oversample": oversample, "training.finer": 0, "training.batch": batch}
-            short = read_design(short, keys)
-            offsets = bench.score_offsets(dataset.train.batch(slice(count))[0], errors)
-            trainer = functools.partial(light_matching.LightMatchingTrainer, twin, offsets=offsets)
-            retraining.retrain(twin, errors, short, dataset, self.callback, session.device, trainer)
+        oversample, batch = light_matching.trim_sampling(twin), light_matching.TRIM_BATCH
+        keys = {"training.oversample": oversample, "training.finer": 0, "training.batch": batch}
+        short = read_design(retraining.shortened(design, steps, light_matching.TRIM_RATE), keys)
+        offsets = bench.score_offsets(dataset.train.batch(slice(count))[0], errors, oversample)
+        trainer = functools.partial(light_matching.LightMatchingTrainer, twin, offsets=offsets)
+        retraining.retrain(twin, errors, short, dataset, self.callback, session.device, trainer)
 
     def with_mapping(
         self, base: Candidate, trial: Trial, frames: int, keep: str | os.PathLike[str] | None

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -19,6 +19,7 @@ from fourf.kernels.compute_devices import seeded
 from fourf.lab.calibration import light_matching
 from fourf.lab.calibration.undo_errors_without_training import free_patterns
 from fourf.lab.simulated_bench_optics import CPU, BenchModel, Errors
+from fourf.nn import Network
 from fourf.tasks import task_for
 from fourf.training.callback import Callback
 from fourf.training.loop import LEVEL_STEPS
@@ -141,6 +142,7 @@ def retrain(
     training, network, unread = design.training, twin.network, []
     losses: list[float] = []
     with (
+        _sampled(network, training.oversample),
         twin.computing_on(device, training.batch) as used,
         seeded(training.seed, used),
         torch.enable_grad(),
@@ -189,6 +191,17 @@ def retrain(
     network.eval()
     last = losses[-max(len(losses) // 10, 1) :]
     return sum(last) / len(last)
+
+
+@contextlib.contextmanager
+def _sampled(network: Network, oversample: int | None) -> Iterator[None]:
+    """Sample a network as a design says, for a ``with`` block. A `Trainer` would only raise it."""
+    before = network.oversample
+    network.oversample = oversample or before
+    try:
+        yield
+    finally:
+        network.oversample = before
 
 
 def _sharpened(twin: BenchModel) -> contextlib.AbstractContextManager[Any]:
