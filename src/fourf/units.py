@@ -189,3 +189,8 @@ def rounded_up(value: float) -> float:
     """
     step = 10.0 ** (math.floor(math.log10(value)) - 2)
     return math.ceil(value / step - 1e-9) * step
+
+
+def count_images(count: int, split: str) -> str:
+    """Return words such as "500 test images". A matrix or a hologram has just "1 test image"."""
+    return f"{count} {split} image{'s' * (count != 1)}"

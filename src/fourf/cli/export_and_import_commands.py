@@ -23,6 +23,7 @@ from fourf.cli.shared_options import (
     option,
 )
 from fourf.cli.text_output import on_a_twin, percent, print_result, print_table
+from fourf.units import count_images
 
 if TYPE_CHECKING:
     from fourf.exporting.exporter import Export
@@ -158,12 +159,12 @@ def import_masks(
 def _print_export(done: "Export") -> None:
     """Print the scores of a run and of its exported files, with advice if the files do worse."""
     metric = done.primary_metric
-    scored = f"{done.data}, {done.images} {done.split} images"
+    scored = f"{done.data}, {count_images(done.images, done.split)}"
     where = on_a_twin(done.twin)
-    if done.bench_figure is not None:
+    if done.bench_figure is not None and done.bench_images:
         typer.echo(
             f"Measured on the {'virtual ' * done.virtual}bench: {metric.label} "
-            f"{metric.show(done.bench_figure)}, on {done.bench_images} validation images."
+            f"{metric.show(done.bench_figure)}, on {count_images(done.bench_images, 'validation')}."
         )
         where = where or " on a flawless bench, which is not the one that was measured,"
     typer.echo(f"{scored}, simulated{where} at oversample {done.oversample}:")

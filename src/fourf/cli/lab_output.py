@@ -76,7 +76,7 @@ def print_readings(live: "Iterable[LiveReading]", as_json: bool) -> None:
 
 def print_capture(done: "Capture") -> None:
     echo(
-        f"{done.folder} holds {done.images} {done.split} images, exposed for "
+        f"{done.folder} holds {units.count_images(done.images, done.split)}, exposed for "
         f"{units.duration.show(done.exposure)}. {done.grabbed} frames were taken now."
     )
     echo(
@@ -113,7 +113,7 @@ def print_calibration(found: dict[str, Any]) -> None:
     metric = _primary_metric(found)
     for key, masks in (("bench", "the result"), ("raw", "the run's own masks")):
         if (figure := found[f"{key}_figure"]) is not None:
-            images = f"{found[f'{key}_images']} validation images"
+            images = units.count_images(found[f"{key}_images"], "validation")
             echo(f"On the bench, {masks} gave {metric.show(figure, 1)} on {images}.")
     if found["efficiency"] is not None:
         echo(f"The result's efficiency is about {percent(found['efficiency'])} (simulated).")
@@ -134,7 +134,7 @@ def print_evaluation(found: dict[str, Any]) -> None:
     if "method" in found:
         print_calibration(found)
         echo()
-    metric, images = _primary_metric(found), f"{found['images']} {found['split']} images"
+    metric, images = _primary_metric(found), units.count_images(found["images"], found["split"])
     echo(f"{found['data']}, {metric.label} of {images}{_virtual(found['virtual'])}:")
     names = (name for name in ("simulated", "raw", "calibrated") if found[name] is not None)
     print_table([(name, metric.show(found[name])) for name in names])

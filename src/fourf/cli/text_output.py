@@ -81,10 +81,6 @@ def describe_sampling(found: Mapping[str, Any]) -> str:
     return f"{sampling_text(found)}, {'with' if found['noise'] else 'no'} noise"
 
 
-def _count_images(images: int, split: str) -> str:
-    return f"{images} {split} image{'s' * (images != 1)}"
-
-
 def _channel(name: str | None) -> str:
     return f"channel {name}: " if name else ""
 
@@ -140,7 +136,7 @@ def print_evaluation(scored: "Evaluation") -> None:
         return
     usual = {"efficiency": scored.efficiency, "loss": scored.loss}
     line = describe_metrics(scored.primary_metric, {**scored.metrics, **usual}, scored.twin)
-    echo(f"{scored.data}, {_count_images(scored.images, scored.split)}: {line}")
+    echo(f"{scored.data}, {units.count_images(scored.images, scored.split)}: {line}")
     kind = "all-optical" if scored.all_optical else "opto-electronic"
     echo(f"{kind}, {describe_sampling(vars(scored))}")
     if scored.values:
@@ -202,7 +198,7 @@ def print_tolerance(study: "Tolerance") -> None:
     if study.channels:
         _print_each_channel(study.channels, print_tolerance)
         return
-    metric, images = study.primary_metric, _count_images(study.images, "validation")
+    metric, images = study.primary_metric, units.count_images(study.images, "validation")
     echo(
         f"Simulated {metric.label} {metric.show(study.figure)} on {images}{on_a_twin(study.twin)},"
     )

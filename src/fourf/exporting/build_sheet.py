@@ -44,6 +44,7 @@ def build_sheet(writer: MaskWriter, bench: BenchTrace, manifest: Manifest, **fac
         finalize=_as_text, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {
+        "count_images": units.count_images,
         "metres": _metres,
         "millimetres": lambda length: f"{round(1e3 * length, 2) + 0.0:.2f} mm",
         "watts": units.power.show,

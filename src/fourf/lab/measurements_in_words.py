@@ -27,7 +27,8 @@ def calibration_sentences(calibration: Calibration, metric: PrimaryMetric) -> li
     ):
         if figure is not None:
             shown = f"the {metric.label} of {metric.show(figure)}"
-            found.append(f"{masks} gave {shown} there, measured on {images} validation images.")
+            measured = units.count_images(images, "validation")
+            found.append(f"{masks} gave {shown} there, measured on {measured}.")
     if calibration.mapping is not None:
         found.append("That needs the mapping matrix of calibration.json, which no file here holds.")
     kinds = {
