@@ -77,6 +77,7 @@ def test_an_export_has_them(run, tmp_path):
     )
     sheet = (tmp_path / "out/build-sheet.md").read_text("utf-8")
     assert f"| laser | | {fourf.units.power.show(written.laser.power)} |" in sheet
+    assert "trainable" not in sheet
     with np.load(tmp_path / "out/bench.npz") as arrays:
         assert arrays["readout_centres"] == pytest.approx(network.readout.positions.numpy())
         watts = np.square(arrays["input_beam"]).sum() * 8e-6**2

@@ -25,8 +25,10 @@ from fourf.nn.pixel_settings_and_transmission import PixelSettings
 from fourf.settings import Settings
 
 UNITS = {"m": units.length, "W": units.power, "Hz": units.frequency, "s": units.duration}
-ELSEWHERE = {"kind", "part", "device", "camera", "lens", "stages", "trainable", "gradient"}
-"""Keys that have a row of their own, or that matter only in training."""
+ELSEWHERE = {"kind", "part", "device", "camera", "lens", "stages"}
+"""Keys that have a row of their own."""
+SIMULATION_ONLY = re.compile("trainable.*|gradient|highest_power|noise|periodic")
+"""Keys that say how a bench is trained or simulated, and nothing about how it is built."""
 MOUNTING = {"incidence", "mirrored", "panel", "position"}
 MOST_LISTED = 15
 """A list or a parameter with more numbers than this is not written out."""
@@ -187,6 +189,7 @@ def _lengths(figures: dict[str, Any]) -> str:
 def _figures(settings: Settings) -> str:
     """Format the settings of a part or a stage as one line of text, defaults included."""
     table = settings.model_dump(mode="json", exclude_none=True, exclude=ELSEWHERE)
+    table = {key: table[key] for key in table if not SIMULATION_ONLY.fullmatch(key)}
     if isinstance(settings, PixelSettings):
         table = {key: table[key] for key in table if key not in MOUNTING}
     for key, encoding in (("threshold", "binary"), ("phase_range", "phase")):
