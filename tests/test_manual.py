@@ -118,7 +118,7 @@ def test_the_reference_names_every_stored_key():
 def test_every_page_is_listed():
     listed = text_of("index.md") + text_of("api.md")
     names = [page.relative_to(DOCS).as_posix() for page in PAGES[1:-1]]
-    found_by_the_site = ("index.md", "records/", "systems/")
+    found_by_the_site = ("index.md", "records/")
     assert [
         n for n in names if f"({n})" not in listed and not n.startswith(found_by_the_site)
     ] == []

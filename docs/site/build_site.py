@@ -17,7 +17,7 @@ from sphinx.cmd.build import main
 SITE = Path(__file__).resolve().parent
 DOCS, ROOT = SITE.parent, SITE.parents[1]
 SOURCE, OUT = ROOT / "build" / "site-source", ROOT / "build" / "site"
-FOLDERS = {"Explanation": ("systems", "records")}
+FOLDERS = {"Explanation": ("records",)}
 """By a heading of the index, the folders whose pages belong to it even if it does not list them."""
 
 
