@@ -161,10 +161,11 @@ def _print_export(done: "Export") -> None:
     metric = done.primary_metric
     scored = f"{done.data}, {count_images(done.images, done.split)}"
     where = on_a_twin(done.twin)
-    if done.bench_figure is not None and done.bench_images:
+    if done.bench_figure is not None:
+        measured = count_images(done.bench_images or 0, "validation")
         typer.echo(
             f"Measured on the {'virtual ' * done.virtual}bench: {metric.label} "
-            f"{metric.show(done.bench_figure)}, on {count_images(done.bench_images, 'validation')}."
+            f"{metric.show(done.bench_figure)}, on {measured}."
         )
         where = where or " on a flawless bench, which is not the one that was measured,"
     typer.echo(f"{scored}, simulated{where} at oversample {done.oversample}:")

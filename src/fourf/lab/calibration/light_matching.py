@@ -74,9 +74,9 @@ class LightMatchingTrainer(Trainer):
             designed = BenchModel(twin.run, twin.keys, twin.names).network
             errors = optical(calibration.findings.errors)
         designed.oversample = twin.network.oversample
-        pair = twin.network, designed.to(group.device), errors
+        compared = twin.network, designed.to(group.device), errors
         self._objective = (
-            _LightMismatch(*pair) if offsets is None else _ScoreMismatch(*pair, offsets)
+            _LightMismatch(*compared) if offsets is None else _ScoreMismatch(*compared, offsets)
         )
         self.replayed = None
 
