@@ -22,6 +22,17 @@ GPU_BYTES, MOST_TIMES = 2**33, 4
 
 
 @contextlib.contextmanager
+def sampled(network: Network, oversample: int | None) -> Iterator[None]:
+    """Give a network this `oversample`, unless it is None, and then restore its own."""
+    before = network.oversample
+    network.oversample = oversample or before
+    try:
+        yield
+    finally:
+        network.oversample = before
+
+
+@contextlib.contextmanager
 def scoring_mode(
     network: Network, noise: bool | None = None, oversample: int | None = None
 ) -> Iterator[None]:
@@ -32,15 +43,14 @@ def scoring_mode(
     """
     readout, screens = network.readout, network.screens
     network.screens = "held-out"
-    before = network.training, network.oversample, readout.noisy, readout.seeded_noise
-    network.oversample = oversample or network.oversample
+    before = network.training, readout.noisy, readout.seeded_noise
     readout.noisy, readout.seeded_noise = readout.noisy if noise is None else noise, SeededNoise()
     try:
-        with torch.no_grad(), seeded(0, network.device):
+        with torch.no_grad(), seeded(0, network.device), sampled(network, oversample):
             network.eval()
             yield
     finally:
-        training, network.oversample, readout.noisy, readout.seeded_noise = before
+        training, readout.noisy, readout.seeded_noise = before
         network.train(training)
         network.screens = screens
 

@@ -52,7 +52,7 @@ class TrainingBar(Callback):
 
     def started(self, step: int, steps: int) -> None:
         signal.signal(signal.SIGINT, self._interrupted)
-        self._task = self._bar.add_task("", total=steps, completed=step)
+        self._task, self._steps = self._bar.add_task("", total=steps, completed=step), steps
         self._bar.start()
 
     def _interrupted(self, *_: object) -> None:
@@ -61,7 +61,8 @@ class TrainingBar(Callback):
 
     def stepped(self, step: int, loss: float) -> None:
         self._step = step
-        self._bar.update(self._task, completed=step, description=f"loss {loss:.3f}")
+        text = f"loss {loss:.3f}" if step < self._steps else "scoring the whole validation split"
+        self._bar.update(self._task, completed=step, description=text)
 
     def resampled(self, oversample: int) -> None:
         self._bar.console.print(f"the light needs {oversample} samples along each pixel")

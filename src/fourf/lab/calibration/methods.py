@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fourf.data import Dataset
-from fourf.design.files import read_design
 from fourf.design.ridge_settings import only_solves
 from fourf.design.schema import Design
 from fourf.exceptions import FourfError
@@ -111,8 +110,9 @@ class Methods:
         self.report("trimming the masks to the bench")
         bench = BenchLight.metered(session, dataset, errors)
         oversample, batch = light_matching.trim_sampling(twin), light_matching.TRIM_BATCH
-        keys = {"training.oversample": oversample, "training.finer": 0, "training.batch": batch}
-        short = read_design(retraining.shortened(design, steps, light_matching.TRIM_RATE), keys)
+        short = retraining.shortened(
+            design, steps, light_matching.TRIM_RATE, oversample=oversample, finer=0, batch=batch
+        )
         offsets = bench.score_offsets(dataset.train.batch(slice(count))[0], errors, oversample)
         trainer = functools.partial(light_matching.LightMatchingTrainer, twin, offsets=offsets)
         retraining.retrain(twin, errors, short, dataset, self.callback, session.device, trainer)

@@ -2,13 +2,13 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from fourf.analysis.data_and_design_of_run import level_batch
-from fourf.analysis.mean_metrics_over_split import score
+from fourf.analysis.mean_metrics_over_split import sampled, score
 from fourf.data import Dataset
 from fourf.design.files import read_design
 from fourf.design.optimiser_settings import FROM_PYTHON
@@ -19,7 +19,6 @@ from fourf.kernels.compute_devices import seeded
 from fourf.lab.calibration import light_matching
 from fourf.lab.calibration.undo_errors_without_training import free_patterns
 from fourf.lab.simulated_bench_optics import CPU, BenchModel, Errors
-from fourf.nn import Network
 from fourf.tasks import task_for
 from fourf.training.callback import Callback
 from fourf.training.loop import LEVEL_STEPS
@@ -113,10 +112,13 @@ def recipe(
     return read_design(design, {**changes, "task.efficiency_floor": floor, "task.teacher": None})
 
 
-def shortened(design: Design, steps: int, rate: float = 1) -> Design:
-    """Return the design for a part of its training: so many `steps`, at a share of its rates."""
+def shortened(design: Design, steps: int, rate: float = 1, **keys: Any) -> Design:
+    """Return the design for a part of its training: so many `steps`, at a share of its rates.
+
+    Any further `keys` replace those of its `training` table.
+    """
     training = design.training
-    keys = {
+    keys |= {
         "steps": steps,
         "seed": (training.seed + steps) % 2**63,
         "learning_rate": rate * training.learning_rate,
@@ -142,7 +144,7 @@ def retrain(
     training, network, unread = design.training, twin.network, []
     losses: list[float] = []
     with (
-        _sampled(network, training.oversample),
+        sampled(network, training.oversample),  # a trainer would only ever raise it
         twin.computing_on(device, training.batch) as used,
         seeded(training.seed, used),
         torch.enable_grad(),
@@ -191,17 +193,6 @@ def retrain(
     network.eval()
     last = losses[-max(len(losses) // 10, 1) :]
     return sum(last) / len(last)
-
-
-@contextlib.contextmanager
-def _sampled(network: Network, oversample: int | None) -> Iterator[None]:
-    """Sample a network as a design says, for a ``with`` block. A `Trainer` would only raise it."""
-    before = network.oversample
-    network.oversample = oversample or before
-    try:
-        yield
-    finally:
-        network.oversample = before
 
 
 def _sharpened(twin: BenchModel) -> contextlib.AbstractContextManager[Any]:
