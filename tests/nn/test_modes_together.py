@@ -7,6 +7,11 @@ import torch
 
 import fourf
 from fourf import nn
+from fourf.kernels import Response, Transfer
+from fourf.nn.forward_context import NO_CONTEXT
+from fourf.nn.fused_step_queue import StepQueue
+from fourf.optics import Jones
+from fourf.optics.field import Plane
 
 GREEN = 532e-9
 NEARLY_ONE = {"colour": "wavelengths", "wavelengths": [GREEN - 1e-15, GREEN, GREEN + 1e-15]}
@@ -64,6 +69,61 @@ def test_three_colours_that_are_the_same_light_give_the_scores_and_gradients_of_
         found.append((scores, network.stages[1].phase.grad))
     for one, three in zip(*found, strict=True):
         assert (one - three).norm() < 2e-3 * one.norm()
+
+
+LAWS = {
+    "smooth": lambda x, depth: torch.exp(-depth / (1 + x)),
+    "level": lambda x, depth: torch.exp(-1e-12 * depth / (1 + x)),
+    "complex": lambda x, depth: torch.exp(1j * depth * x / (1 + x)),
+}
+STATES = {None: [(1, 0)], "vertical": [(0, 1)], "unpolarised": [(0.5**0.5, 0), (0, 0.5**0.5)]}
+
+
+@pytest.mark.parametrize("law", LAWS.values(), ids=LAWS)
+@pytest.mark.parametrize(
+    ("depths", "state", "matrix"),
+    [
+        ((1, 1, 0.3), None, None),
+        ((1,), "vertical", "uniform"),
+        ((1,), "vertical", "masks"),
+        ((1, 0.3), "vertical", "uniform"),
+        ((1,), "unpolarised", "masks"),
+    ],
+)
+def test_shared_responses_give_the_light_and_derivatives_of_their_formula(
+    law, depths, state, matrix, mismatch
+):
+    """Each mode's wavelength in micrometres serves as its optical depth."""
+    modes = torch.randn(len(depths), 3, 6, 19, dtype=torch.complex64, requires_grad=True)
+    hop = Transfer(torch.randn(12, 40, dtype=modes.dtype), (6, 19))
+    masks = torch.randn(4, 6, 19, dtype=modes.dtype)
+    entries = {None: (1, 0, 0, 1), "uniform": (0.2, 0.5j, 0.1, 0.3), "masks": masks}[matrix]
+    grid = fourf.Field(modes[0], "8 um", GREEN).grid
+
+    def steps(plane, context):
+        response = Response(lambda x: law(x, plane.wavelength * 1e6), 0.7)
+        jones = [Jones(*entries)] if matrix else []
+        return [*jones, hop, response, response, hop, response], grid
+
+    planes = [Plane.of(fourf.Field(modes[0], "8 um", depth / 1e6)) for depth in depths]
+    queue = StepQueue.of_modes(list(zip(modes, planes, strict=True))).polarised(state)
+    queue.add(steps, NO_CONTEXT)
+
+    xx, xy, yx, yy = entries
+    parts = [part for x, y in STATES[state] for part in (xx * x + xy * y, yx * x + yy * y)]
+    light = torch.stack([modes.to(torch.complex128) * part for part in parts])
+    for hops in (True, False, True):
+        light = hop(light) if hops else light
+        total = (light * light.conj()).real.sum((0, 1))
+        light = light * torch.stack([law(total / 0.7, depth) for depth in depths])
+
+    found, weights = [], torch.rand(3, 6, 19)
+    for intensity in (queue.intensity(), (light * light.conj()).real.sum((0, 1))):
+        loss = (intensity * weights).sum()
+        (first,) = torch.autograd.grad(loss, modes, retain_graph=True)
+        (again,) = torch.autograd.grad(loss, modes, create_graph=True)
+        found.append((intensity, first, *torch.autograd.grad(again.real.sum(), modes)))
+    assert max(map(mismatch, *found)) < 1e-4
 
 
 def test_colours_far_apart_meet_a_threshold_on_the_same_samples(images):

@@ -222,6 +222,7 @@ def test_fused_pairs_give_the_light_and_the_gradients_of_the_reference(trains, m
     [
         ("vertical", random_surface, 1),
         ("left", lambda: nn.WavePlate(retardance=1, angle=1), 1),
+        ("left", lambda: nn.Absorber(optical_depth=1, saturation="1 W/cm^2"), 1),
         ("45 deg", random_surface, 3),  # one as far as the first surface, and then two
         ("left", lambda: random_surface(rotates=True), 2),  # and then one of pairs
     ],
@@ -231,7 +232,7 @@ def test_polarised_light_stays_in_fused_chains(state, stage, chains, images, mon
     run = numba_or_torch_dispatch._run
     monkeypatch.setattr(numba_or_torch_dispatch, "_run", lambda *a: calls.append(a) or run(*a))
     network(images)
-    assert sum(field.ndim == 3 for *_, field in calls) == chains
+    assert len(calls) == chains
 
 
 @pytest.mark.parametrize("state", ["right", "unpolarised"])

@@ -65,15 +65,25 @@ def apply_steps(field: Tensor, steps: Sequence[Step]) -> Tensor:
                 # No kernel follows this law, and it costs far less on the intensity than the field.
                 intensity = apply_steps(field, [*remaining[:length], detect])
                 return apply_reference(last.passed(intensity), rest)
+            case [Detect(), *_] if length == 0 and field.dtype == torch.complex64:
+                remaining.insert(0, Mask(field.new_ones(())))  # a fused chain needs one operation
+                continue
         run, remaining = remaining[: max(length, 1)], remaining[max(length, 1) :]
         field = apply_reference(field, run) if fused is None else _run(fused, run, field)
     return field
 
 
+def transmission(step: Response, intensity: Tensor) -> Tensor:
+    """Return `Response.transmission`, from a Numba kernel wherever `apply_steps` would use one."""
+    if _suits_tuned_path(intensity):
+        from fourf.kernels.cpu.tabulated_transmission import tabulated_transmission
+
+        if (found := tabulated_transmission(step, intensity)) is not None:
+            return found
+    return step.transmission(intensity)
+
+
 def _run(fused: "FusedChain", steps: list[Step], field: Tensor) -> Tensor:
-    if field.ndim != 3:
-        planes = _run(fused, steps, field.reshape(-1, *field.shape[-2:]))
-        return planes.reshape(*field.shape[:-2], *planes.shape[-2:])
     if not fused.trains:
         return fused.forward(field)
     tensors = [getattr(step, "values", None) for step in steps[: len(fused.operations)]]

@@ -143,14 +143,18 @@ class Response:
     kinks: Tensor | None = None
 
     def __call__(self, field: Tensor) -> Tensor:
-        return field * self.law(squared_modulus(field) / self.scale)
+        return field * self.transmission(squared_modulus(field))
+
+    def transmission(self, intensity: Tensor) -> Tensor:
+        """Return the amplitude transmission for an incident `intensity` in W/m²."""
+        return self.law(intensity / self.scale)
 
     def passed(self, intensity: Tensor) -> Tensor:
         """Return the intensity that the step transmits for an incident `intensity`, both in W/m².
 
         This is I · |law(I / scale)|².
         """
-        return intensity * squared_modulus(self.law(intensity / self.scale))
+        return intensity * squared_modulus(self.transmission(intensity))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """A queue of the steps that light has yet to take, so that many stages run as one fused chain."""
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,9 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fourf.kernels import Detect, Response, Step, apply_steps
+from fourf.kernels import Detect, Mask, Response, Step, apply_steps
+from fourf.kernels.numba_or_torch_dispatch import transmission
+from fourf.kernels.reference_steps import squared_modulus
 from fourf.nn.forward_context import ForwardContext
-from fourf.nn.polarised_chain import polarised_field, polarised_intensity
+from fourf.nn.polarised_chain import polarised_field, polarised_intensity, polarised_run
 from fourf.optics import Field, Grid
 from fourf.optics.field import MODE, POLARISATION, Plane, summed
 from fourf.optics.polarisation import UNPOLARISED, Jones, jones_vector
@@ -90,7 +93,7 @@ class StepQueue:
             chain.plane = chain.plane.on(grid)
         if Jones in map(type, steps) and POLARISATION not in self.axes:
             self.axes = (*self.axes, POLARISATION)
-        while self.axes and any(isinstance(step, Response) for step in self.chains[0].steps):
+        while self._shares_a_response():
             self._respond_to_all_modes()
 
     def field(self) -> Field:
@@ -117,17 +120,37 @@ class StepQueue:
             return summed(both, self.axes[:-1])
         return summed(apply_steps(chain.data, [*chain.steps, Detect(), *ending]), self.axes)
 
+    def _shares_a_response(self) -> bool:
+        """Return whether a nonlinear step is pending that meets more than one beam."""
+        chain = self.chains[0]
+        is_one_beam = MODE not in self.axes and chain.components is None
+        for step in chain.steps if self.axes else ():
+            if isinstance(step, Response) and not is_one_beam:
+                return True
+            is_one_beam &= not isinstance(step, Jones) or step.is_uniform
+        return False
+
     def _respond_to_all_modes(self) -> None:
-        """Run the steps up to the first nonlinear one, and apply it to the summed light."""
-        responses, intensities = [], []
+        """Run the steps up to the first nonlinear one, and put a mask for each image in its place.
+
+        Nonlinear steps that follow it directly become part of the same mask.
+        """
+        rests = []
         for chain in self.chains:
             first = next(n for n, step in enumerate(chain.steps) if isinstance(step, Response))
-            chain.data = self._run(chain, chain.steps[:first])
-            chain.components = len(self.axes) - 1 if POLARISATION in self.axes else None
-            response, *chain.steps = chain.steps[first:]
-            responses.append(response)
-            intensities.append(summed(Detect()(chain.data), self.axes))
-        total = sum(intensities[1:], intensities[0])
-        for chain, response in zip(self.chains, responses, strict=True):
-            assert isinstance(response, Response)
-            chain.data = chain.data * response.law(total / response.scale)
+            before, rest = chain.steps[:first], chain.steps[first:]
+            rests.append(rest)
+            if POLARISATION in self.axes:
+                light = polarised_run(chain.data, chain.components, before, len(self.axes) - 1)
+                chain.data, chain.components, chain.steps = light
+            else:
+                chain.data, chain.steps = apply_steps(chain.data, before), []
+        incident = [self._detected(chain, ()) for chain in self.chains]
+        masks: list[Tensor] = []
+        while rests[0] and isinstance(rests[0][0], Response):
+            passed = [squared_modulus(t) * i for t, i in zip(masks, incident, strict=False)]
+            total = functools.reduce(torch.add, passed or incident)
+            found = [transmission(rest.pop(0), total) for rest in rests]
+            masks = [t * m for t, m in zip(found, masks, strict=False)] or found
+        for chain, mask, rest in zip(self.chains, masks, rests, strict=True):
+            chain.steps += [Mask(mask), *rest]

@@ -7,14 +7,24 @@ to place, both components go on through one chain as a pair of planes.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from fourf.kernels import Delay, Detect, Mask, MixPairs, Rotate180, Step, Transfer, apply_steps
+from fourf.kernels import (
+    Delay,
+    Detect,
+    Mask,
+    MixPairs,
+    Response,
+    Rotate180,
+    Step,
+    Transfer,
+    apply_steps,
+)
 from fourf.optics.polarisation import HORIZONTAL, VERTICAL, Jones, JonesVector
 
 
@@ -43,7 +53,24 @@ def polarised_field(data: Tensor, axis: int | None, steps: Sequence[Any], new_ax
     """
     if axis is not None and not any(isinstance(step, Jones) for step in steps):
         return apply_steps(data, steps)
-    beams = _through(data, axis, steps)
+    return _components(_through(data, axis, steps), new_axis)
+
+
+def polarised_run(
+    data: Tensor, axis: int | None, steps: Sequence[Any], new_axis: int
+) -> tuple[Tensor, int | None, list[Any]]:
+    """Apply steps as `polarised_field` does, and return the light as new data, axis and steps.
+
+    A single beam stays a scalar field, and its polarisation is then the one step that is left.
+    """
+    match _through(data, axis, steps):
+        case [_Beam(vector=(x, y)) as beam]:
+            return beam.run(), None, [Jones(x, 0, y, 0)]
+        case beams:
+            return _components(beams, new_axis), new_axis, []
+
+
+def _components(beams: list[_Beam] | _Pair, new_axis: int) -> Tensor:
     if isinstance(beams, _Pair):
         return apply_steps(beams.data, beams.steps).movedim(-3, new_axis)
     fields = [beam.run() for beam in beams]
@@ -71,7 +98,11 @@ def _through(data: Tensor, axis: int | None, steps: Sequence[Any]) -> list[_Beam
     parts = [data] if axis is None else data.unbind(axis)
     beams = [_Beam(u, vector, []) for u, vector in zip(parts, (HORIZONTAL, VERTICAL), strict=False)]
     for place, step in enumerate(steps):
-        if not isinstance(step, Jones):
+        if isinstance(step, Response):
+            (beam,) = beams  # a `StepQueue` applies any response that several beams share
+            if power := _inner(beam.vector, beam.vector).real:
+                beam.steps.append(replace(step, scale=step.scale / power))
+        elif not isinstance(step, Jones):
             for beam in beams:
                 beam.steps.append(step)
         elif step.is_uniform:

@@ -61,8 +61,6 @@ def build_chain(field: Tensor, steps: Sequence[Step]) -> tuple[FusedChain | None
         operations.append(operation)
         shape = operation.target
     length = len(operations)
-    if not any(isinstance(operation, Convolve) for operation in operations):
-        return None, length  # nothing here would repay the packing
     match steps[length:]:
         case [Detect(), Pool() as pool, *_]:
             output: FieldOutput = MaxPoolOutput(shape, math.prod(field.shape[:-2]), pool)
@@ -70,6 +68,9 @@ def build_chain(field: Tensor, steps: Sequence[Step]) -> tuple[FusedChain | None
             output = IntensityOutput(shape)
         case _:
             output = FieldOutput(shape)
+    convolves = any(isinstance(operation, Convolve) for operation in operations)
+    if not operations or not (convolves or output.steps):
+        return None, length  # nothing here would repay the packing
     return FusedChain(operations, output, _trains(field)), length + output.steps
 
 

@@ -27,7 +27,7 @@ Tape = dict[int, np.ndarray]
 class FusedChain:
     """A sequence of operations that Numba runs together on a few images at a time, in the cache.
 
-    It serves one forward and backward pass of [images, height, width].
+    It serves one forward and backward pass of [..., height, width].
     """
 
     def __init__(
@@ -51,12 +51,13 @@ class FusedChain:
         self.buffers = BorrowedBuffers()
 
     def forward(self, field: Tensor) -> Tensor:
-        pictures = as_array(field)
+        pictures = _planes(as_array(field))
         later = [n for n in self.taped if n > 0]  # the input is quicker to pack again than to keep
-        if 4 * len(field) * sum(math.prod(self.packed[n]) for n in later) <= TAPE_BYTES:
-            self.tape = {n: self.buffers.take(len(field), *self.packed[n]) for n in later}
-        result = torch.empty(len(field), *self.output.shape, dtype=self.output.dtype, device="cpu")
-        array = result.numpy()
+        if 4 * len(pictures) * sum(math.prod(self.packed[n]) for n in later) <= TAPE_BYTES:
+            self.tape = {n: self.buffers.take(len(pictures), *self.packed[n]) for n in later}
+        shape = (*field.shape[:-2], *self.output.shape)
+        result = torch.empty(shape, dtype=self.output.dtype, device="cpu")
+        array = _planes(result.numpy())
 
         def work(share: range, shares_planes: bool = False) -> None:
             with Scratch(shares_planes) as scratch:
@@ -65,7 +66,7 @@ class FusedChain:
                     planes = self._forward_chunk(pictures[part], tape, scratch)
                     self.output.forward(planes, array, part)
 
-        self._run_in_parallel(work, len(field))
+        self._run_in_parallel(work, len(pictures))
         return result
 
     def backward(self, field: Tensor, gradient: Tensor) -> list[Tensor | None]:
@@ -73,7 +74,7 @@ class FusedChain:
 
         `gradient` is that of the chain's output. An entry is None where none is needed.
         """
-        pictures, incoming = as_array(field), as_array(gradient)
+        pictures, incoming = _planes(as_array(field)), _planes(as_array(gradient))
         kept, self.tape = self.tape, None  # a second backward pass computes the fields again
         result = field.new_empty(field.shape, dtype=torch.complex64) if self.field_trains else None
         trained = [n for n, operation in enumerate(self.operations) if operation.trains]
@@ -93,11 +94,11 @@ class FusedChain:
                         self.operations[0].pack(pictures[part], tape[0])
                     planes = self._backward_chunk(incoming, part, tape, totals, scratch)
                     if result is not None:
-                        simd_layout.unpack(planes, result.numpy()[part])
+                        simd_layout.unpack(planes, _planes(result.numpy())[part])
             return totals
 
         with self.buffers:
-            totals, *others = self._run_in_parallel(work, len(field))
+            totals, *others = self._run_in_parallel(work, len(pictures))
             gradients: list[Tensor | None] = [None] * len(self.operations)
 
             def gather(share: range) -> None:
@@ -149,3 +150,8 @@ class FusedChain:
                 planes, tape.get(n), totals.get(n), propagates, scratch
             )
         return planes
+
+
+def _planes(array: np.ndarray) -> np.ndarray:
+    """Return a view of a contiguous array, with all its leading axes as one."""
+    return array.reshape(-1, *array.shape[-2:])

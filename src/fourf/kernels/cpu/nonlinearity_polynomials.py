@@ -42,9 +42,9 @@ def tabulate(law: Callable[[Tensor], Tensor], wide: bool = False) -> Table | Non
         values = law(_intensity(fraction, wide)) + 0j * fraction
         parts = (values.real, values.imag)
         slopes = [torch.autograd.grad(part.sum(), fraction, retain_graph=True)[0] for part in parts]
-    tables = []
+    tables, largest = [], values.detach().abs().max().item()
     for curve in (values.detach().numpy(), torch.complex(*slopes).numpy()):
-        if not _is_smooth(curve):
+        if not _is_smooth(curve, largest):  # the slope of a level law is only rounding error
             return None
         terms = (_nodes()[1] @ curve).reshape(TERMS, -1, LANES)
         tables.append(np.dstack([terms.real, terms.imag]).astype(np.float32))
@@ -66,8 +66,8 @@ def _intensity(fraction: Any, wide: bool) -> Any:
     return (1 - fraction) ** -(2 ** ROOTS[wide]) - 1
 
 
-def _is_smooth(curve: np.ndarray) -> bool:
-    return np.abs(_nodes()[2] @ curve).max() <= TOLERANCE * np.abs(curve).max()
+def _is_smooth(curve: np.ndarray, least_size: float = 0.0) -> bool:
+    return np.abs(_nodes()[2] @ curve).max() <= TOLERANCE * max(np.abs(curve).max(), least_size)
 
 
 def _fractions() -> np.ndarray:

@@ -118,24 +118,26 @@ def rotate_180(sources: Array, targets: Array, lanes: Array) -> None:
         targets[image, strip, row] = Pack(real.lookup(order.real), imag.lookup(order.real))
 
 
-def _interpolate(table: Array, fraction: Reals, parts: int) -> Pack | Reals:
-    """Evaluate a piecewise polynomial on 0 to 1, whose pieces lie in the lanes of one or two packs.
+def _polynomial(table: Array, fraction: Reals, part: int) -> Reals:
+    """Evaluate the real (0) or imaginary (1) part of a piecewise polynomial on 0 to 1.
 
-    The result is real if `parts` is 1, and complex if it is 2.
+    Its pieces lie in the lanes of one or two packs.
     """
     position = fraction * PIECES
     piece = position.at_most(PIECES - 1).floor()
     local, upper = position - piece - 0.5, piece - (LANES - 1)
     lane = piece if LANES == PIECES else (piece - LANES).where(upper, piece)
+    terms = []
+    for k in range(TERMS):
+        low, *high = (table.part((k, n), part).lookup(lane) for n in range(PIECES // LANES))
+        terms.append(high[0].where(upper, low) if high else low)
+    return functools.reduce(lambda value, term: value * local + term, reversed(terms))
 
-    def polynomial(part: int) -> Reals:
-        terms = []
-        for k in range(TERMS):
-            low, *high = (table.part((k, n), part).lookup(lane) for n in range(PIECES // LANES))
-            terms.append(high[0].where(upper, low) if high else low)
-        return functools.reduce(lambda value, term: value * local + term, reversed(terms))
 
-    return polynomial(0) if parts == 1 else Pack(polynomial(0), polynomial(1))
+def _interpolate(table: Array, fraction: Reals, parts: int) -> Pack | Reals:
+    """Evaluate a piecewise polynomial, which is real if `parts` is 1 and complex if it is 2."""
+    real = _polynomial(table, fraction, 0)
+    return real if parts == 1 else Pack(real, _polynomial(table, fraction, 1))
 
 
 Form = tuple[Index, Index]
@@ -188,6 +190,29 @@ def respond_adjoint(
             change = gradient.dot(field * slope) * rate * (2 / 2**roots)
             passed = gradient * (value.conjugate() if isinstance(value, Pack) else value)
             gradients[at] = passed + field * change
+
+
+@vectorised
+def transmit(
+    intensities: Array,
+    found: Array,
+    changes: Array,
+    size: Index,
+    values: Array,
+    slopes: Array,
+    scale: Reals,
+    roots: Index,
+) -> None:
+    """Write a real transmission t into `found` and dt/dI into `changes`, for flat `intensities`."""
+    for taken in cases(roots, ROOTS):
+        for pack in count((size + LANES - 1) // LANES):
+            start = pack * LANES
+            lanes = (size - start).at_most(LANES)
+            intensity = intensities.floats(start, lanes)
+            remainder = _remainder(intensity, scale, taken)
+            fraction, rate = Reals.of(1) - remainder, remainder / (intensity + scale) * 0.5**taken
+            found.set_floats(start, lanes, _polynomial(values, fraction, 0))
+            changes.set_floats(start, lanes, _polynomial(slopes, fraction, 0) * rate)
 
 
 SegmentTables = tuple[Array, Array, Index, Reals, Index]

@@ -31,8 +31,12 @@ def pack(pictures: np.ndarray, planes: np.ndarray) -> None:
 
 
 def unpack(planes: np.ndarray, pictures: np.ndarray) -> None:
-    """Copy `planes` from SIMD layout into the plain complex array `pictures`, undoing `pack`."""
-    _unpack(planes, *flat(pictures))
+    """Copy `planes` from SIMD layout into the plain array `pictures`, undoing `pack`.
+
+    Real pictures get the real parts.
+    """
+    kernel = _unpack_complex if np.iscomplexobj(pictures) else _unpack_real
+    kernel(planes, *flat(pictures))
 
 
 def flat(pictures: np.ndarray) -> tuple[np.ndarray, int]:
@@ -79,7 +83,13 @@ def _pack_complex(planes: Array, pictures: Array, width: Index) -> None:
 
 
 @vectorised
-def _unpack(planes: Array, pictures: Array, width: Index) -> None:
+def _unpack_real(planes: Array, pictures: Array, width: Index) -> None:
+    for at, start, lanes in _places(planes, width):
+        pictures.set_floats(start, lanes, planes[at].real)
+
+
+@vectorised
+def _unpack_complex(planes: Array, pictures: Array, width: Index) -> None:
     for at, start, lanes in _places(planes, width):
         _write(pictures, start, lanes, planes[at])
 

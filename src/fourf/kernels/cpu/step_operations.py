@@ -123,27 +123,6 @@ class Multiply(Operation):
         return pictures.sum_to_size(self.shape)
 
 
-class MultiplyEach(Multiply):
-    """The operation of a fused chain that multiplies each image by a mask of its own.
-
-    A chunk of images is treated as one tall plane.
-    """
-
-    def forward(self, sources: np.ndarray, targets: np.ndarray, scratch: Scratch) -> None:
-        mask = _tall(self.masks[scratch.images])[0]
-        pointwise.multiply(_tall(sources), _tall(targets), mask, 1.0)
-
-    def backward(
-        self, gradients: np.ndarray, sources: Any, total: Any, propagates: bool, scratch: Scratch
-    ) -> np.ndarray:
-        mask, tall = _tall(self.masks[scratch.images])[0], _tall(gradients)
-        if self.trains:
-            pointwise.multiply_adjoint(tall, mask, _tall(sources), _tall(total[scratch.images])[0])
-        else:
-            pointwise.multiply(tall, tall, mask, -1.0)
-        return gradients
-
-
 class MultiplyPairs(Multiply):
     """The operation of a fused chain that multiplies each two images by a 2 × 2 matrix of masks."""
 
@@ -162,10 +141,6 @@ class MultiplyPairs(Multiply):
         return gradients
 
 
-def _tall(planes: np.ndarray) -> np.ndarray:
-    return planes.reshape(1, -1, *planes.shape[2:])
-
-
 class MultiplyByPhase(Multiply):
     """The operation of a fused chain that multiplies every image by exp(iφ), given the phases φ.
 
@@ -181,21 +156,27 @@ class MultiplyByPhase(Multiply):
         return torch.from_numpy(picture)
 
 
-class MultiplyEachByPhase(Operation):
-    """The operation of a fused chain that multiplies each image by exp(iφ), with its own phases φ.
+class MultiplyEach(Operation):
+    """The operation of a fused chain that multiplies each image by a mask of its own.
 
-    The masks are made for a few images at a time in each pass, so they never leave the cache.
+    The masks are packed for a few images at a time in each pass, so they never leave the cache.
+    Those images are treated as one tall plane.
     """
 
     def __init__(self, field: tuple[int, ...], values: Tensor, trains: bool) -> None:
         super().__init__((field[-2], field[-1]))
         self.trains, self.shape, self.field = trains, values.shape, field
-        self.phases = _small_phases(values.detach().expand(field)).reshape(-1, *self.source)
-        self.slopes = np.empty_like(self.phases)
+        self.values = self._as_array(values.detach().expand(field)).reshape(-1, *self.source)
+        self.slopes = np.empty_like(self.values)
+
+    def _as_array(self, values: Tensor) -> np.ndarray:
+        return as_array(values)
+
+    def _pack(self, values: np.ndarray, masks: np.ndarray) -> None:
+        simd_layout.pack(values, masks)
 
     def _masks(self, like: np.ndarray, scratch: Scratch) -> np.ndarray:
-        masks = scratch("phasors", *like.shape)
-        simd_layout.pack_phasors(masks, *simd_layout.flat(self.phases[scratch.images]))
+        self._pack(self.values[scratch.images], masks := scratch("masks", *like.shape))
         return _tall(masks)[0]
 
     def forward(self, sources: np.ndarray, targets: np.ndarray, scratch: Scratch) -> None:
@@ -204,11 +185,15 @@ class MultiplyEachByPhase(Operation):
     def backward(
         self, gradients: np.ndarray, sources: Any, total: Any, propagates: bool, scratch: Scratch
     ) -> np.ndarray:
+        if self.trains:
+            slopes = scratch("slopes", *gradients.shape)
+            pointwise.multiply(_tall(gradients), _tall(slopes), _tall(sources)[0], -1.0)
+            simd_layout.unpack(slopes, self.slopes[scratch.images])
+        return self._passed_back(gradients, scratch)
+
+    def _passed_back(self, gradients: np.ndarray, scratch: Scratch) -> np.ndarray:
         tall = _tall(gradients)
         pointwise.multiply(tall, tall, self._masks(gradients, scratch), -1.0)
-        if self.trains:
-            slopes = simd_layout.flat(self.slopes[scratch.images])
-            simd_layout.unpack_phase_gradient(gradients, sources, *slopes)
         return gradients
 
     def new_total(self, buffers: BorrowedBuffers) -> np.ndarray:
@@ -217,6 +202,29 @@ class MultiplyEachByPhase(Operation):
     def gradient(self, total: np.ndarray) -> Tensor:
         slopes, self.slopes = self.slopes, np.empty_like(self.slopes)  # for any second pass
         return torch.from_numpy(slopes).view(self.field).sum_to_size(self.shape)
+
+
+class MultiplyEachByPhase(MultiplyEach):
+    """The operation of a fused chain that multiplies each image by exp(iφ), with its own φ."""
+
+    def _as_array(self, values: Tensor) -> np.ndarray:
+        return _small_phases(values)
+
+    def _pack(self, values: np.ndarray, masks: np.ndarray) -> None:
+        simd_layout.pack_phasors(masks, *simd_layout.flat(values))
+
+    def backward(
+        self, gradients: np.ndarray, sources: Any, total: Any, propagates: bool, scratch: Scratch
+    ) -> np.ndarray:
+        self._passed_back(gradients, scratch)
+        if self.trains:
+            slopes = simd_layout.flat(self.slopes[scratch.images])
+            simd_layout.unpack_phase_gradient(gradients, sources, *slopes)
+        return gradients
+
+
+def _tall(planes: np.ndarray) -> np.ndarray:
+    return planes.reshape(1, -1, *planes.shape[2:])
 
 
 def _small_phases(values: Tensor) -> np.ndarray:
