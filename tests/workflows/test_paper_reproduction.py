@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 import fourf
+from fourf.cli.reproduce_command import _print_reproduction
 from fourf.runs.write_run_folder import locked
 from fourf.training.callback import Callback
 from fourf.workflows import paper_reproduction
@@ -36,7 +37,7 @@ def watching(trained, meanwhile=lambda: None):
     return watch
 
 
-def test_a_run_made_by_train_is_a_finished_row(tmp_path):
+def test_a_run_made_by_train_is_a_finished_row(tmp_path, capsys):
     run = fourf.train("demo", tmp_path / "full", steps=3, overrides={"training.batch": 16})
     before = fourf.reproduce(PAPER, tmp_path, training=False)
     assert [(row.step, row.steps) for row in before.rows] == [(3, 3), (0, 2)]
@@ -47,6 +48,11 @@ def test_a_run_made_by_train_is_a_finished_row(tmp_path):
     assert (full.accuracy, full.efficiency) == (figures.accuracy, figures.efficiency)
     assert (full.published, full.shorter, brief.shorter, brief.accuracy) == (0.9, False, True, None)
     assert done.claims[0].arms[0].accuracy == run.progress.history[-1].validation_accuracy
+    _print_reproduction(done)
+    printed = capsys.readouterr().out
+    assert f"{100 * full.accuracy:.2f}" in printed
+    assert "brief" not in printed
+    assert "with no test figure: 1" in printed
 
 
 @pytest.mark.usefixtures("one_sample_in_training")

@@ -48,9 +48,14 @@ def reproduce(
 
 def _print_reproduction(done: "Reproduction") -> None:
     """Print our accuracies beside the paper's, and whether each of its claims held."""
-    typer.echo(f"{done.title}\n\nSimulated, on the test split, with noise:")
-    head = ("row", "group", "paper, %", "ours, %", "gap", "efficiency", "steps", "")
-    print_table([head, *map(_row_cells, done.rows)])
+    typer.echo(done.title)
+    listed = [row for row in done.rows if row.step < row.steps or row.accuracy is not None]
+    if listed:
+        typer.echo("\nSimulated, on the test split, with noise:")
+        head = ("row", "group", "paper, %", "ours, %", "gap", "efficiency", "steps", "")
+        print_table([head, *map(_row_cells, listed)])
+    if untested := len(done.rows) - len(listed):
+        typer.echo(f"\nFinished rows that serve only the claims, with no test figure: {untested}")
     if done.bench:
         _print_bench_tables(done)
     if done.claims:
@@ -98,8 +103,6 @@ def _row_cells(row: "RowResult") -> tuple[str, ...]:
         notes.append(f"oversample {row.oversample}" + " (NOT converged)" * (row.converged is False))
     if row.step < row.steps:
         notes.append(f"at step {row.step}" if row.step else "not started")
-    elif row.accuracy is None:
-        notes.append("validation only")
     paper, ours = row.published, row.accuracy
     return (
         row.name,
