@@ -56,6 +56,17 @@ def test_scaling_a_linear_networks_light_gives_the_sweep_of_simulating_each_powe
     assert [p.photons for p in scaled] == pytest.approx([p.photons for p in simulated], rel=1e-4)
 
 
+def test_only_light_that_is_simulated_at_each_power_gets_fewer_images(trained, monkeypatch):
+    run = replace(trained, progress=trained.progress.model_copy(update={"oversample": 1}))
+    module = import_module("fourf.analysis.light_and_power_budget")
+    largest = max(math.prod(plane.grid.shape) for plane in run.network().planes())
+    monkeypatch.setattr(module, "POWERS", (1,))
+    monkeypatch.setattr(module, "SWEEP_SAMPLES", 60 * largest)
+    assert fourf.budget(run).accuracy_against_power[0].images == 180
+    monkeypatch.setattr(fourf.nn.Network, "linear", False)
+    assert fourf.budget(run).accuracy_against_power[0].images == 60
+
+
 def test_accuracy_falls_to_chance_as_the_photons_run_out(trained):
     points = fourf.budget(trained).accuracy_against_power
     assert points[0].accuracy == pytest.approx(

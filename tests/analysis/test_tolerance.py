@@ -19,7 +19,7 @@ def test_the_search_finds_where_a_parabola_has_lost_one_point(size, headline, ch
         0.9,
         headline,
         0.95,
-        lambda errors: np.mean([0.95 + change * (each / size) ** 2 for each in errors]),
+        lambda errors: (np.mean([0.95 + change * (each / size) ** 2 for each in errors]), 0),
     )
     assert found.one_point == pytest.approx(size)
     assert found.typical_cost == pytest.approx(abs(change) * (0.1 / size) ** 2 / 3, rel=0.02)
@@ -28,7 +28,7 @@ def test_the_search_finds_where_a_parabola_has_lost_one_point(size, headline, ch
 @pytest.mark.parametrize("period", [0.1, 0.1 / 3, 0.1 / 12, 0.3, 0.9])
 def test_a_size_that_is_a_whole_period_of_the_mask_is_not_taken_for_harmless(period):
     def figure(errors):
-        return np.mean([0.9 - 0.8 * np.sin(np.pi * each / period) ** 2 for each in errors])
+        return np.mean([0.9 - 0.8 * np.sin(np.pi * each / period) ** 2 for each in errors]), 0
 
     layer = fourf.nn.Layer(pixels=2, pitch="8 um")
     found = tolerance._study(layer, "phase_depth", 0.1, 0.9, ACCURACY, 0.9, figure)
@@ -44,12 +44,32 @@ def test_a_mean_that_fails_by_chance_does_not_prolong_the_search():
 
     def figure(errors):
         scored.append(errors)
-        return 0.9 - 0.011 * (max(errors) > (0.2 if len(errors) > 1 else 0.8))
+        return 0.9 - 0.011 * (max(errors) > (0.2 if len(errors) > 1 else 0.8)), 0
 
     layer = fourf.nn.Layer(pixels=2, pitch="8 um")
     found = tolerance._study(layer, "phase_depth", 0.1, 0.9, ACCURACY, 0.9, figure)
     assert 0.15 < found.one_point < 0.3
     assert len(scored) <= 10
+
+
+def test_close_calls_that_turn_by_chance_do_not_tighten_a_tolerance():
+    """One point is truly lost at 0.1, and any error at all adds a scatter of about a point."""
+    layer, dice = fourf.nn.Layer(pixels=2, pitch="8 um"), np.random.default_rng(0)
+
+    def sizes_found(standard_error):
+        def figure(errors):
+            return 0.68 - np.mean(np.square(errors)) + dice.normal(-0.005, 0.008), standard_error
+
+        studies = (
+            tolerance._study(layer, "phase_depth", 0.1, 0.9, ACCURACY, 0.68, figure)
+            for _ in range(100)
+        )
+        return np.array([study.one_point for study in studies])
+
+    assert np.mean(sizes_found(0) < 0.04) > 0.3
+    found = sizes_found(0.01)
+    assert np.mean(found < 0.04) < 0.1
+    assert np.median(found) == pytest.approx(0.1, rel=0.25)
 
 
 def test_a_shift_of_a_fourier_mask_near_its_period_costs_what_smaller_shifts_do(trained, digits):

@@ -27,7 +27,9 @@ from fourf.tasks.primary_metric import ScoredResult
 PAPER_OPERATIONS = 1e16
 TPU_V4_OPERATIONS = 275e12
 """Operations a second, from "Optical convolutional neural network with atomic nonlinearity"."""
-SWEEP_IMAGES = 500
+SWEEP_IMAGES, FEWEST_SWEEP_IMAGES = 500, 50
+SWEEP_SAMPLES = 2**27
+"""Light that is simulated anew at each laser power gets only as many images as fill these."""
 MOST_KEPT = 2**26
 """The most samples of light that are kept from one laser power to the next."""
 POWERS = (1e2, 1e1, 3, 1, 0.3, 1e-1, *(10.0**-n for n in range(2, 13)))
@@ -48,6 +50,7 @@ class StageLoss:
 class PowerPoint(ScoredResult):
     watts: float
     photons: float
+    images: int
 
 
 @dataclass(frozen=True)
@@ -225,12 +228,14 @@ def _power_sweep(studied: NetworkWithImages) -> list[PowerPoint]:
     split, few = studied.dataset.validation, few_images(network, studied.images)
     with scoring_mode(network, oversample=sampling.oversample):
         measure_at = _linear_measure(network, split.batch(slice(SWEEP_IMAGES))[0])
-    light = None
+        largest = max(math.prod(plane.grid.shape) for plane in network.planes())
+    affordable = SWEEP_IMAGES if measure_at else max(SWEEP_SAMPLES // largest, FEWEST_SWEEP_IMAGES)
+    count, light = min(affordable, SWEEP_IMAGES, len(split)), None
     for factor in POWERS:
         with readout.dimmed(factor), network.perturbed({"laser.power": factor - 1}):
             with scoring_mode(network, noise=True, oversample=sampling.oversample):
                 measure = measure_at(factor) if measure_at else None
-                means = mean_metrics(network, task, split, SWEEP_IMAGES, measure=measure)
+                means = mean_metrics(network, task, split, count, measure=measure)
             figures = task.summarise(means)
             if light is None or not measure_at:
                 with torch.no_grad():
@@ -238,7 +243,7 @@ def _power_sweep(studied: NetworkWithImages) -> list[PowerPoint]:
             photons = readout.photons(_scaled(light, factor / lit_at))
         name = task.primary_metric.name
         scored = PowerPoint.metric_fields(task.primary_metric, {name: figures[name]})
-        points.append(PowerPoint(laser.power * factor, photons, **scored))
+        points.append(PowerPoint(laser.power * factor, photons, count, **scored))
         if factor < 1 and task.is_near_chance(figures, studied.dataset):
             break
     return points

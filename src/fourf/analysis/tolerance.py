@@ -7,10 +7,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
+from torch import Tensor
+
 from fourf.analysis.channel_figures import OF_EACH_CHANNEL, chosen_channel, mean_result
 from fourf.analysis.data_and_design_of_run import data_for
 from fourf.analysis.evaluation import prepare_to_score
-from fourf.analysis.mean_metrics_over_split import score
+from fourf.analysis.mean_metrics_over_split import mean_metrics
 from fourf.data import DataSource
 from fourf.exceptions import FourfError, suggestion
 from fourf.kernels.compute_devices import DeviceName, compute_device
@@ -29,6 +32,8 @@ SIZES_WITHIN = 12
 """The number of errors, spread evenly up to a size, over which the mean cost is taken."""
 SHARES_LOST = {"falloff": 1, "power": -1, "optical_depth": -1, "scale": -1}
 """The errors that take away a share of something which cannot be negative, each with that sign."""
+STANDARD_ERRORS = 2
+"""A loss of fewer standard errors is put down to chance, even if it is a point or more."""
 GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -143,19 +148,32 @@ def tolerance(
         whole_split=False,
     )
     metric = task.primary_metric
-    nominal = score(network, task, split, images)[metric.name]
+
+    def scored(benches: list[dict[str, float]]) -> tuple[float, Tensor]:
+        """Return the metric, and each image's own value of it if it has any."""
+        each: list[Tensor] = []
+
+        def keep(_: Any, metrics: dict[str, Tensor]) -> None:
+            each.append(metrics.get(metric.name, torch.empty(0)).double())
+
+        means = mean_metrics(network, task, split, images, benches, keep)
+        return task.summarise(means)[metric.name], torch.cat(each)
+
+    nominal, aligned = scored([{}])
     for done, (element, kind) in enumerate(sites):
         if progress is not None:
             progress(done, len(sites))
         names = [f"{element.name}.{each}" for each in errors_meant_by(kind)]
 
-        def figure(sizes: list[float], names: list[str] = names) -> float:
+        def figure(sizes: list[float], names: list[str] = names) -> tuple[float, float]:
             ways = [(name, sign) for name in names for sign in (1, -1)]
             benches = [
                 {ways[n % len(ways)][0]: ways[n % len(ways)][1] * sizes[n % len(sizes)]}
                 for n in range(max(len(sizes), len(ways)))
             ]
-            return score(network, task, split, images, benches)[metric.name]
+            value, each = scored(benches)
+            is_paired = each.shape == aligned.shape and len(each) > 1
+            return value, (each - aligned).std().item() / len(each) ** 0.5 if is_paired else 0.0
 
         described = element.error_kind(errors_meant_by(kind)[0], network)
         sizes = described.typical, described.limit * _share_left(element, kind)
@@ -232,13 +250,13 @@ def _study(
     largest: float,
     metric: PrimaryMetric,
     nominal: float,
-    figure: Callable[[list[float]], float],
+    figure: Callable[[list[float]], tuple[float, float]],
 ) -> Sensitivity:
     """Return the `Sensitivity` to one error, with the smallest size that costs one point.
 
-    `figure` gives the metric for a mixture of error sizes.
+    `figure` gives the metric for a mixture of error sizes, and the standard error of its change.
     """
-    typical, found = min(typical, largest), {0.0: nominal}
+    typical, found, doubtful = min(typical, largest), {0.0: nominal}, set[float]()
     mean_within = functools.cache(lambda size: figure(_sizes_within(size)))
 
     def cost(value: float) -> float:
@@ -247,9 +265,16 @@ def _study(
     def is_too_low(value: float) -> bool:
         return cost(value) >= metric.point - 1e-9
 
+    def beyond_chance(size: float, value: float, standard_error: float) -> float:
+        """Return the value, unless it fails only as chance might: any change turns close calls."""
+        if is_too_low(value) and cost(value) < STANDARD_ERRORS * standard_error:
+            doubtful.add(size)
+            return nominal
+        return value
+
     def fails(size: float) -> bool:
         if size not in found:
-            found[size] = figure([size])
+            found[size] = beyond_chance(size, *figure([size]))
         return is_too_low(found[size])
 
     def bracket() -> tuple[float, float]:
@@ -259,7 +284,7 @@ def _study(
     def count_smaller_errors(size: float) -> None:
         """Charge a size with the mean cost of smaller errors, in case it is harmless by luck."""
         fails(size)
-        found[size] = max(found[size], mean_within(size), key=cost)
+        found[size] = max(found[size], beyond_chance(size, *mean_within(size)), key=cost)
 
     count_smaller_errors(typical)
     while True:
@@ -278,6 +303,7 @@ def _study(
             break
     one_point = None
     if high < math.inf:
+        low = max(size for size in found if size <= low and size not in doubtful)
         # The figure is flat about the design, so the loss is taken to grow with the square.
         share = (metric.point - cost(found[low])) / metric.cost(found[low], found[high])
         one_point = math.sqrt(low**2 + min(share, 1) * (high**2 - low**2))
@@ -290,7 +316,7 @@ def _study(
         kind,
         unit,
         typical,
-        cost(mean_within(typical)),
+        cost(mean_within(typical)[0]),
         one_point,
         list(zip(sizes, worst, strict=True)),
     )

@@ -184,7 +184,7 @@ def _print_budget(budget: "Budget") -> None:
     echo()
     print_table(budget_lines(budget))
     if points := budget.accuracy_against_power:
-        echo("\nWith noise, on validation images:")
+        echo(f"\nWith noise, on {units.count_images(points[0].images, 'validation')}:")
         swept = [
             (watts(p.watts), f"{p.photons:.2g}", p.primary_metric.show(p.figure, 1)) for p in points
         ]
