@@ -16,7 +16,7 @@ pytestmark = pytest.mark.parametrize(
 def test_a_model_was_made_by_the_preset_of_its_name(name):
     run = fourf.open_run(MODELS / name)
     assert run.finished
-    recipe = {"training": None} if run.record.init else {}  # a second round has one of its own
+    recipe = {"training": None} if run.record.init else {}  # a later round has one of its own
     apart = {"description": "", **recipe}
     assert fourf.read_design(run.design, apart) == fourf.read_design(name, apart)
 

@@ -28,10 +28,3 @@ def test_a_design_for_a_record_can_be_built(name):
         assert [mask.in_fourier_plane for mask in (fourier, *layers)] == [True] + 5 * [False]
         assert all(max(layer.settings.pixels) <= 200 for layer in layers)
         assert design.task.efficiency_floor * design.input.device.reflectivity > 1e-4
-
-
-@pytest.mark.parametrize("name", TRAINED)
-def test_a_stored_record_is_a_finished_run_of_its_preset(name):
-    run = fourf.open_run(ROOT / "models" / name)
-    assert run.finished
-    assert run.design.model_dump() == fourf.read_design(name).model_dump()
