@@ -1,6 +1,6 @@
 """Take a trained `ocnn` run to the table of dmd_table.py, and print one line of JSON.
 
-    python benchmarks/dmd_trial.py RUN --level real --seed 1 --set light=10 offset=300
+    python benchmarks/lab/trial.py RUN --level real --seed 1 --set light=10 offset=300
 
 It aligns, calibrates and evaluates through the command line and a folder bench, as a user would.
 The bench file says only what data sheets say. `frames` counts the frames before the evaluation,

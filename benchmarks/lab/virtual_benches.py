@@ -1,6 +1,6 @@
 """Accuracy before and after calibration, on five virtual benches that development never met.
 
-    python benchmarks/virtual_benches.py OUT RUN... [--seeds N...] [--images N] [--method NAME]
+    python benchmarks/lab/virtual_benches.py OUT RUN... [--seeds N...] [--images N] [--method NAME]
 
 Each rehearsal is kept in OUT as it ends, and is not repeated. Seeds up to 115 are for development.
 """

@@ -3,7 +3,7 @@
 An 894.6 nm beam meets a DLP6500, a 250 mm lens, a second DLP6500 in the Fourier plane, a second
 lens, a relay that turns the image upright again, a caesium cell, a grey filter and a CS165MU.
 The model comes from Fourier optics and data sheets, so that it can check a calibration from
-outside. `python benchmarks/dmd_table.py` compares it with closed forms.
+outside. `python benchmarks/lab/dmd_table.py` compares it with closed forms.
 
 Pairs are (down, right), as seen from the laser. The light is scalar and paraxial, and repeats
 every 2,000 mirrors. The cell absorbs in the image plane, so light does not diffract inside it.
