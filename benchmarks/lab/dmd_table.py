@@ -9,15 +9,12 @@ Pairs are (down, right), as seen from the laser. The light is scalar and paraxia
 every 2,000 mirrors. The cell absorbs in the image plane, so light does not diffract inside it.
 """
 
-import json
 import math
-import time
-import zlib
-from pathlib import Path
 
 import numpy as np
-from PIL import Image
-from scipy import fft, sparse, special
+from scipy import fft, special
+from table_faults import dice_for, draw, draw_setup, faults_at, laser_power
+from table_optics import Sensor, apply, averager, centres, centroid, compare, rotation, turn
 
 WAVELENGTH, FOCAL_LENGTH, RELAY = 894.59296e-9, 0.25, 0.45635
 MIRROR, PANEL, FILL, MIRROR_TILT = 7.56e-6, (1080, 1920), 0.92, math.radians(12)
@@ -34,7 +31,6 @@ DISPLAYS = ("input", "binary-filter")
 BLAZE = math.sin(2 * MIRROR_TILT) * MIRROR / math.sqrt(2) / WAVELENGTH
 MISS = round(BLAZE) - BLAZE
 
-LEVELS = ("none", "mild", "real")
 SIZES = {
     # Each of these is drawn between half of its size and all of it, with any sign or direction.
     "offset": (0, 4, 20),  # The Fourier DMD's middle is this many mirrors from the axis.
@@ -85,60 +81,9 @@ SIZES = {
 }
 
 
-def faults_at(level, changes=None):
-    """Give the size of every fault at a level, with some of them changed."""
-    unknown = sorted(set(changes or {}) - set(SIZES))
-    if unknown:
-        raise ValueError(f"There is no fault {unknown[0]}. The faults are {', '.join(SIZES)}.")
-    return {name: sizes[LEVELS.index(level)] for name, sizes in SIZES.items()} | (changes or {})
-
-
-def centres(count, pitch):
-    """Give the middles of a row of cells, measured from the middle of the row."""
-    return (np.arange(count) - (count - 1) / 2) * pitch
-
-
-def turn(waves):
-    """Give the phase factor of a number of waves."""
-    return np.exp(2j * np.pi * waves).astype(np.complex64)
-
-
-def rotation(degrees):
-    """Give the matrix that turns down toward right."""
-    cosine, sine = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    return np.array([[cosine, -sine], [sine, cosine]])
-
-
 def along_diagonal(share):
     """Give the matrix that lengthens the diagonal along which the mirrors tilt."""
     return np.eye(2) + share / 2
-
-
-def apply(matrix, y, x):
-    """Multiply points by a matrix."""
-    return matrix[0, 0] * y + matrix[0, 1] * x, matrix[1, 0] * y + matrix[1, 1] * x
-
-
-def overlaps(middle, width, count):
-    """Give the cells that boxes cover, and the share of each box that lies in each of them.
-
-    Cell i reaches from i to i + 1, and whatever lies beyond the last cell is lost.
-    """
-    low = middle.reshape(-1, 1) - width / 2
-    cells = np.floor(low) + np.arange(math.ceil(width) + 1)
-    shares = (np.minimum(cells + 1, low + width) - np.maximum(cells, low)).clip(0) / width
-    shares[(cells < 0) | (cells >= count)] = 0
-    return cells.clip(0, count - 1).astype(np.int32), shares.astype(np.float32)
-
-
-def averager(y, x, widths, shape):
-    """Give the sparse matrix that averages a picture over boxes around some points."""
-    rows, down = overlaps(y, widths[0], shape[0])
-    columns, across = overlaps(x, widths[1], shape[1])
-    shares = down[:, :, None] * across[:, None, :]
-    cells = rows[:, :, None] * shape[1] + columns[:, None, :]
-    starts = np.arange(y.size + 1, dtype=np.int32) * shares[0].size
-    return sparse.csr_array((shares.ravel(), cells.ravel(), starts), (y.size, math.prod(shape)))
 
 
 def warped(dice, waves):
@@ -166,7 +111,7 @@ class Table:
     """
 
     def __init__(self, faults=None, seed=0):
-        self.faults, self.seed, self.frames = faults_at("none", faults), seed, 0
+        self.faults, self.seed, self.frames = faults_at(SIZES, "none", faults), seed, 0
         if self.faults["binning"] not in (1, 2, 4):
             raise ValueError("The binning must be 1, 2 or 4.")
         self.binning = int(self.faults["binning"])
@@ -176,34 +121,21 @@ class Table:
         self._leak = np.complex64(
             contrast and np.exp(1j * self.truth["leak_phase"]) / contrast**0.5
         )
-        self._warps = [warped(self._dice(name), self.faults["curvature"]) for name in DISPLAYS]
-        self._courses = {name: self._dice(name) for name in ("noise", "wander", "flicker")}
-        self._wander = self._courses["wander"].normal()
+        self._warps = [warped(dice_for(seed, name), self.faults["curvature"]) for name in DISPLAYS]
+        self._power = laser_power(seed, self.faults["wander"], self.faults["flicker"])
+        self._build_sensor()
         self._build_beam()
         self._build_fourier_plane()
         self._build_image_plane()
-        self._build_sensor()
         self._grains, self._drifted, self._age = {}, {}, 0
         self.show({name: np.zeros(PANEL, np.uint8) for name in DISPLAYS})
-
-    def _dice(self, name):
-        return np.random.default_rng([self.seed, zlib.crc32(name.encode())])
 
     def _draw(self):
         pairs = ("offset", "decentre", "tilt", "camera_shift", "image_drift", "beam_drift")
         positive = ("squeeze", "stretch", "black", "room", "ghost")
-        truth, names = dict(self.faults), list(SIZES)
-        for name in names[: names.index("curvature")]:
-            dice = self._dice(name)
-            size, angle = self.faults[name] * dice.uniform(0.5, 1), dice.uniform(0, 2 * np.pi)
-            if name in pairs:
-                truth[name] = [size * math.sin(angle), size * math.cos(angle)]
-            else:
-                truth[name] = size if name in positive or angle < np.pi else 0 - size
-        drawn = truth.pop("light_range") ** self._dice("light").uniform(-1, 1)
-        truth["light"] = truth["light"] or drawn
-        way = int(self._dice("turns").integers(int(truth.pop("turns"))))
-        truth |= {"flip_down": bool(way & 1), "flip_right": bool(way & 2), "transposed": way > 3}
+        names = list(SIZES)[: list(SIZES).index("curvature")]
+        truth = draw_setup(self.faults, self.seed)
+        truth |= draw(self.faults, self.seed, names, pairs, positive)
         truth["optical_depth"] = DEPTH * math.exp(truth["depth"])
         truth["saturation_intensity"] = SATURATION * math.exp(truth["saturation"])
         return truth
@@ -248,9 +180,7 @@ class Table:
 
     def _build_image_plane(self):
         truth, pitch = self.truth, PIXEL * self.binning
-        y, x = np.meshgrid(*(centres(count, pitch) for count in self.shape), indexing="ij")
-        y, x = -y if truth["flip_down"] else y, -x if truth["flip_right"] else x
-        y, x = apply(rotation(truth["camera_roll"]), *((x, y) if truth["transposed"] else (y, x)))
+        y, x = self._sensor.places()
         y, x = y + truth["camera_shift"][0] * 1e-3, x + truth["camera_shift"][1] * 1e-3
         scale = RELAY * (1 + truth["camera_scale"])
         back = np.linalg.inv(along_diagonal(truth["stretch"]) / (1 + truth["stretch"]) ** 0.5)
@@ -278,22 +208,13 @@ class Table:
         self._shade = (shade * efficiency**2 / scale**2).astype(np.float32)
 
     def _build_sensor(self):
-        truth, pitch = self.truth, PIXEL * self.binning * 1e3
-        y, x = centres(self.shape[0], pitch)[:, None], centres(self.shape[1], pitch)[None, :]
-        gain = 1 + truth["gain"] * self._dice("gain").normal(size=self.shape)
-        p, q, bend = self._dice("fringes").uniform(-3, 3, 3)
-        gain *= 1 + truth["fringes"] * np.cos(2 * np.pi * (p * y + q * x) + bend * (y**2 + x**2))
-        specks = self._dice("dust").uniform(size=(int(truth["dust"]), 4))
-        for down, right, size, dark in specks:
-            distance = np.hypot(y - (2 * down - 1) * y.max(), x - (2 * right - 1) * x.max())
-            gain *= 1 - 0.3 * dark * np.exp(-((distance / (0.02 + 0.05 * size)) ** 2))
-        wells = 10**-DENSITY * PIXEL**2 * QUANTUM_EFFICIENCY / PHOTON / FULL_WELL
-        self._response = (gain * wells).astype(np.float32)
-        dice = self._dice("hot")
-        hot = (dice.random(self.shape) < truth["hot"]) * 10 ** dice.uniform(-1.5, 0, self.shape)
-        self._hot = hot.astype(np.float32)
-        angle = self._dice("ghost's direction").uniform(0, 2 * np.pi)
-        self._ghost = [round(0.2 / pitch * part) for part in (math.sin(angle), math.cos(angle))]
+        pitch, well = PIXEL * self.binning, FULL_WELL * self.binning**2
+        response = 10**-DENSITY * PIXEL**2 * QUANTUM_EFFICIENCY / PHOTON / FULL_WELL
+        self._sensor = Sensor(
+            self.truth, self.seed, self.shape, pitch, response, well, READ_NOISE * self.binning
+        )
+        angle = dice_for(self.seed, "ghost's direction").uniform(0, 2 * np.pi)
+        self._ghost = [round(0.2e-3 / pitch * part) for part in (math.sin(angle), math.cos(angle))]
 
     def _factors(self, grain):
         """Give the beam on squares of `grain` mirrors, and the factor for their spectrum."""
@@ -372,65 +293,19 @@ class Table:
 
     def snap(self, exposure):
         """Give one frame of raw counts, for an exposure in seconds."""
-        truth, courses = self.truth, self._courses
-        exposure = float(min(max(exposure, truth["shortest"]), truth["longest"]))
+        truth = self.truth
         if self.frames % 50 == 0:
             self._age, self._drifted, self._intensity = self.frames / 1000, {}, None
         self.frames += 1
-        self._wander = 0.995 * self._wander + (1 - 0.995**2) ** 0.5 * courses["wander"].normal()
-        jump = truth["flicker"] * courses["flicker"].normal()
-        light = self._through_cell(
-            self.intensity() * math.exp(truth["wander"] * self._wander + jump)
-        )
+        light = self._through_cell(self.intensity() * next(self._power))
         light = (self._onto_sensor @ light.ravel()).reshape(self.shape)
         if truth["ghost"]:
             light += truth["ghost"] * np.roll(light, self._ghost, (0, 1))
-        filled = (light * self._response + truth["room"]) * exposure + self._hot
-        well = FULL_WELL * self.binning**2
-        spread = np.sqrt(filled / well + (READ_NOISE * self.binning / well) ** 2) * truth["noise"]
-        filled += spread * courses["noise"].standard_normal(self.shape, np.float32)
-        filled *= 1 + truth["nonlinearity"] * np.minimum(filled, 1)
-        top = 2 ** int(truth["bits"]) - 1
-        counts = np.rint((filled + truth["black"]) * top).clip(0, top)
-        return counts.astype(np.uint8 if top < 256 else np.uint16)
-
-
-def serve(table, folder, stop):
-    """Answer the requests of a folder bench, until the threading event `stop` is set."""
-    folder, shown = Path(folder), {}
-    requests, frames = folder / "requests", folder / "frames"
-    for each in (requests, frames):
-        each.mkdir(parents=True, exist_ok=True)
-    while not stop.is_set():
-        names = sorted(path.stem for path in requests.glob("*.json"))
-        waiting = [name for name in names if not (frames / f"{name}.tif").exists()]
-        for name in waiting:
-            try:
-                request = json.loads((requests / f"{name}.json").read_text())
-                for display, pattern in request["patterns"].items():
-                    if shown.get(display) != pattern:
-                        with Image.open(folder / pattern) as image:
-                            grey = image if image.mode == "L" else image.convert("L")
-                            table.show({display: np.asarray(grey)})
-                        shown[display] = pattern
-            except (FileNotFoundError, json.JSONDecodeError):
-                break  # The request was withdrawn, or it is still being written.
-            Image.fromarray(table.snap(request["exposure_s"])).save(folder / "frame.part", "TIFF")
-            (folder / "frame.part").replace(frames / f"{name}.tif")
-        time.sleep(0.003)
+        return self._sensor.read(light, exposure)
 
 
 def check():
     """Compare the optics with closed forms, and print each pair of figures."""
-
-    def compare(what, found, expected, within):
-        print(f"{what}: {found:.5g}, against {expected:.5g}.")
-        if not abs(found - expected) <= within:
-            raise SystemExit("They differ by too much.")
-
-    def middle(weights, axis):
-        return float((weights * axis).sum() / weights.sum())
-
     y, x = centres(PANEL[0], 1)[:, None], centres(PANEL[1], 1)[None, :]
     everything = np.ones(PANEL, bool)
     clean = {"contrast": 0, "noise": 0, "bits": 16}
@@ -442,8 +317,8 @@ def check():
     bright *= np.prod(np.sinc(FILL**0.5 * MIRROR * angles / WAVELENGTH)) ** 2
     down, right = (centres(count, 4 * PIXEL / RELAY / MIRROR) for count in table.shape)
     lit = frame > frame.max() / 2  # The mirrors' shading would pull a centroid toward the axis.
-    compare("A square's image, in mirrors down", middle(lit, down[:, None]), -200, 0.5)
-    compare("The same, in mirrors right", middle(lit, right), 300, 0.5)
+    compare("A square's image, in mirrors down", centroid(lit, down[:, None]), -200, 0.5)
+    compare("The same, in mirrors right", centroid(lit, right), 300, 0.5)
     area = math.prod(RELAY * WINDOW / length for length in table._lengths)
     power = table.intensity().sum() * area / (bright * (200 * MIRROR * RELAY) ** 2)
     compare("The share of its power that arrives", power, 1, 0.015)
@@ -459,7 +334,7 @@ def check():
         for place in places:
             table.show({"binary-filter": everything & (abs(x - place) < 4)})
             powers.append(table.intensity().sum())
-        found = middle(np.array(powers), places)
+        found = centroid(np.array(powers), places)
         compare(f"The first order of {period} mirrors, in mirrors", found, expected, 0.25)
     passed = Table({"thick": 1})._through_cell(np.float32([SATURATION]))[0] / SATURATION
     compare("What a thick cell passes at saturation", passed, 0.440, 0.001)
