@@ -63,8 +63,8 @@ class Fault:
 
     Attributes:
         element: The part's name, such as ``layer 2``.
-        error: The kind of error, such as ``shift``.
-        size: In SI units. For a shift it is the distance, and for an aberration the waves rms.
+        error: The kind of error, such as ``shift``, or ``maps`` for all of a twin's maps of it.
+        size: In SI units. For a shift it is the distance, and for a wavefront the waves rms.
         text: That size as people read it.
         cost: What it alone takes from the task's primary metric, for the costliest few.
     """
