@@ -141,4 +141,5 @@ def test_the_charts_of_known_maps_hold_their_closed_forms(run, make_twin, make_c
     grey, _, phase = numbers("Response curves", "layer 1", 1).T
     assert np.allclose(phase, grey * math.tau / 256 + 0.4 * np.sin(math.pi * grey / 255), atol=1e-4)
     rows = [row for each in elements for row in getattr(each, "rows", ())]
-    assert {("calibrated", "87.50", "320"), ("layer 1", "unmodulated", "4 %")} <= set(rows)
+    assert ("calibrated", "87.50", "320") in rows
+    assert ("layer 1", "unmodulated", "4 %, before its maps") in rows

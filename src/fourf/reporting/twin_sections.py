@@ -1,9 +1,9 @@
 """What a report shows of a measured bench: its calibration, and its twin's errors and maps."""
 
 import math
-from typing import Any
 
 from fourf.lab.calibration.calibration_file import Calibration, calibration_of
+from fourf.lab.twin.fit_maps_to_frames import MAPPED
 from fourf.nn import Network
 from fourf.nn.bench_errors import show_error
 from fourf.reporting.page_elements import Note, PageElement, PageTable
@@ -45,22 +45,28 @@ def twin_elements(network: Network) -> list[PageElement]:
     )
     text += "Its maps add to its named errors." if twin.maps else "It has no free-form maps."
     poor = Note(f"Beyond a misfit of {100 * POOR_MISFIT:g} %, its figures are not to be trusted.")
-    rows = [_error_row(name, size) for name, size in figures.errors.items()]
+    rows = [_error_row(twin, name) for name in figures.errors]
     order = [*figures.names, CAMERA_PREFIX.rstrip(".")]
     rows.sort(key=lambda row: order.index(row[0]) if row[0] in order else len(order))
     caption = (
         "A shift is what is left once the pattern has been moved on its panel. The lab undoes the "
         "camera's errors as it reads each frame, so they are not simulated."
     )
+    if twin.maps:
+        caption += " A size before the maps is only where their fit began, and is no measurement."
     table = PageTable("Named errors", caption, ("part", "error", "size"), rows, words=2)
     return [text, None if figures.is_good else poor, table if rows else None, *twin_charts(network)]
 
 
-def _error_row(name: str, size: Any) -> tuple[str, str, str]:
-    element, _, kind = name.rpartition(".")
+def _error_row(twin: Twin, name: str) -> tuple[str, str, str]:
+    (element, _, kind), size = name.rpartition("."), twin.figures.errors[name]
     if isinstance(size, tuple):
-        return element, kind, f"{show_error(kind, math.hypot(*size))} rms"
-    return element, kind, show_error(kind, size)
+        text = f"{show_error(kind, math.hypot(*size))} rms"
+    else:
+        text = show_error(kind, size)
+    if element in twin.maps and kind in MAPPED:
+        text += ", before its maps"
+    return element, kind, text
 
 
 def calibration_elements(calibration: Calibration, metric: PrimaryMetric) -> list[PageElement]:
