@@ -58,11 +58,13 @@ def from_recordings(*arguments):
 
 def through_slmsuite(run, parts, table, folder, images):
     """Call the lab's functions on a bench of slmsuite's objects."""
+    import slmsuite
     from slmsuite_drivers import TableCamera, TableSlm
 
     import fourf
     from fourf.lab.benches.hardware import SlmsuiteBench
 
+    slmsuite.configure_logging(stream=sys.stderr)
     displays = {name: TableSlm(parts, table, name) for name in parts.DISPLAYS}
     bench = SlmsuiteBench(run, displays, {"main": TableCamera(parts, table)}, settle=0)
     calibration = fourf.calibrate(run, bench, folder / "calibrated")
