@@ -37,7 +37,7 @@ from fourf.exporting.manifest import MANIFEST, SHEET
 from fourf.exporting.measured_bench import MeasuredBench
 from fourf.exporting.optional_libraries import extra
 from fourf.exporting.read_masks import read_export
-from fourf.exporting.simulate_whole_panels import network_showing
+from fourf.exporting.simulate_whole_panels import Frames, network_showing
 from fourf.exporting.write_masks import MaskWriter
 from fourf.nn import BenchTrace, Finding, Network
 from fourf.runs import Run
@@ -162,45 +162,23 @@ def write_export(
             studied = NetworkWithImages(design, from_files, lit, None, dataset)
             budget = budget_of(studied, trace_few_images(from_files, lit))
         sampling = given_sampling(oversample, None) or _needed(from_files, design, dataset)
-        results: list[Export] = []
+        frames = writer.frames(staging.folder, manifest, lit[:1]) if twin is None else None
+        scorer = _FileScorer(choices, frames, split, images, sampling, noise)
+        channels = each_channel(from_files, design, dataset)
         networks = zip(network.each_channel(), own.each_channel(), strict=True)
-        channels = zip(each_channel(from_files, design, dataset), networks, strict=True)
-        for (files, alone, its_data), (stored, kept) in channels:
-            scored, probes = getattr(its_data, split), level_batch(its_data)
-            task = task_for(alone.task)
-            use_sampling(files, sampling, noise)
-            shown, stray_light = files, False
-            if twin is None:  # a twin's masks have their margins, and it knows nothing beyond
-                frames = writer.frames(staging.folder, manifest, lit[:1])
-                apertures = choices.surround == "aperture"
-                shown, stray_light = network_showing(files, frames, task, probes, apertures)
-            if choices.carrier:  # its other orders dim a picture too
-                with torch.no_grad():
-                    task.fit_output_scale(shown, *probes, expose=False)
-                stored.readout.load_state_dict(shown.readout.state_dict())
-            after, before = (score(each, task, scored, images) for each in (shown, kept))
-            name = task.primary_metric.name
-            metrics = {name: after[name], f"run_{name}": before[name]}
-            results.append(
-                Export(
-                    **Export.metric_fields(task.primary_metric, metrics),
-                    folder=str(folder),
-                    format=kind.name,
-                    files=list(dict.fromkeys(manifest.masks.values())),
-                    inputs=inputs[len(results)],
-                    build_sheet=str(folder / SHEET),
-                    efficiency=after["efficiency"],
-                    run_efficiency=before["efficiency"],
-                    images=min(len(scored), images or len(scored)),
-                    data=its_data.name,
-                    split=split,
-                    oversample=shown.oversample,
-                    noise=noise,
-                    stray_light=stray_light,
-                    twin=twin is not None,
-                    **{key: getattr(measured, key) for key in MEASURED_FIELDS if measured},
-                )
+        results = [
+            Export(
+                **scorer.figures(*channel, stored, kept),
+                folder=str(folder),
+                format=kind.name,
+                files=list(dict.fromkeys(manifest.masks.values())),
+                inputs=written,
+                build_sheet=str(folder / SHEET),
+                twin=twin is not None,
+                **{key: getattr(measured, key) for key in MEASURED_FIELDS if measured},
             )
+            for channel, (stored, kept), written in zip(channels, networks, inputs, strict=True)
+        ]
         result = _over_channels(results, design.channel_names)
         facts = {"findings": listed, "budget": budget, "classes": dataset.classes, "result": result}
         facts["channel_classes"] = [each.classes for each in dataset.each_channel()]
@@ -210,6 +188,50 @@ def write_export(
     for finding in (each for each in dict.fromkeys(findings) if each.severity == "warning"):
         warnings.warn(str(finding), stacklevel=3)
     return result
+
+
+@dataclass(frozen=True)
+class _FileScorer:
+    """Scores a channel's exported files and the run's own masks on the same images.
+
+    `frames` is None on a twin, whose masks have their margins, and which knows nothing beyond them.
+    """
+
+    choices: Options
+    frames: Sequence[Frames | None] | None
+    split: str
+    images: int | None
+    sampling: Sampling
+    noise: bool
+
+    def figures(
+        self, files: Network, design: Design, dataset: Dataset, stored: Network, own: Network
+    ) -> dict[str, Any]:
+        """Return the simulated fields of an `Export`. A refitted readout is copied to `stored`."""
+        task, probes = task_for(design.task), level_batch(dataset)
+        use_sampling(files, self.sampling, self.noise)
+        shown, stray_light = files, False
+        if self.frames is not None:
+            apertures = self.choices.surround == "aperture"
+            shown, stray_light = network_showing(files, self.frames, task, probes, apertures)
+        if self.choices.carrier:  # its other orders dim a picture too
+            with torch.no_grad():
+                task.fit_output_scale(shown, *probes, expose=False)
+            stored.readout.load_state_dict(shown.readout.state_dict())
+        scored, name = getattr(dataset, self.split), task.primary_metric.name
+        after, before = (score(each, task, scored, self.images) for each in (shown, own))
+        metrics = {name: after[name], f"run_{name}": before[name]}
+        return {
+            **Export.metric_fields(task.primary_metric, metrics),
+            "efficiency": after["efficiency"],
+            "run_efficiency": before["efficiency"],
+            "images": min(len(scored), self.images or len(scored)),
+            "data": dataset.name,
+            "split": self.split,
+            "oversample": shown.oversample,
+            "noise": self.noise,
+            "stray_light": stray_light,
+        }
 
 
 @torch.no_grad()
